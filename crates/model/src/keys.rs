@@ -1,0 +1,46 @@
+//! Attribute names. Dashboards depend on them, so a released one never changes.
+
+pub const SERVICE_NAME: &str = "service.name";
+pub const SERVICE_NAMESPACE: &str = "service.namespace";
+pub const SERVICE_INSTANCE_ID: &str = "service.instance.id";
+pub const HOST_NAME: &str = "host.name";
+
+pub const NODE_NAME: &str = "k8s.node.name";
+pub const CLUSTER_NAME: &str = "k8s.cluster.name";
+pub const NAMESPACE_NAME: &str = "k8s.namespace.name";
+pub const POD_NAME: &str = "k8s.pod.name";
+pub const POD_UID: &str = "k8s.pod.uid";
+pub const CONTAINER_NAME: &str = "k8s.container.name";
+pub const DEPLOYMENT_NAME: &str = "k8s.deployment.name";
+pub const STATEFULSET_NAME: &str = "k8s.statefulset.name";
+pub const DAEMONSET_NAME: &str = "k8s.daemonset.name";
+pub const JOB_NAME: &str = "k8s.job.name";
+pub const OWNER_NAME: &str = "k8s.owner.name";
+pub const OWNER_KIND: &str = "k8s.kind";
+
+pub const CONTAINER_ID: &str = "container.id";
+pub const CONTAINER_IMAGE_NAME: &str = "container.image.name";
+pub const PROCESS_PID: &str = "process.pid";
+pub const EXECUTABLE_NAME: &str = "process.executable.name";
+
+pub const CUDA_FUNCTION: &str = "cuda.function";
+pub const MEMCPY_KIND: &str = "cuda.memcpy.kind";
+pub const ERROR_TYPE: &str = "error.type";
+
+pub const HW_ID: &str = "hw.id";
+pub const HW_NAME: &str = "hw.name";
+pub const HW_MODEL: &str = "hw.model";
+pub const HW_VENDOR: &str = "hw.vendor";
+pub const HW_DRIVER_VERSION: &str = "hw.driver_version";
+pub const HW_TYPE: &str = "hw.type";
+pub const HW_GPU_TASK: &str = "hw.gpu.task";
+pub const HW_SENSOR_LOCATION: &str = "hw.sensor_location";
+pub const GPU_INDEX: &str = "gpu.index";
+pub const GPU_PCI_ADDRESS: &str = "gpu.pci_address";
+
+pub const SOURCE: &str = "source";
+pub const REASON: &str = "reason";
+pub const FEATURE: &str = "feature";
+pub const TABLE: &str = "table";
+pub const OUTCOME: &str = "outcome";
+pub const VERSION: &str = "version";

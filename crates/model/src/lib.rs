@@ -1,0 +1,28 @@
+//! Plain data and pure logic. Nothing here touches a file, a socket or a device.
+#![forbid(unsafe_code)]
+
+mod attributes;
+mod catalog;
+mod health;
+mod histogram;
+pub mod keys;
+mod ledger;
+mod metric;
+mod sample;
+pub mod settings;
+mod snapshot;
+mod time;
+mod value;
+mod workload;
+
+pub use attributes::{AttributeValue, Attributes};
+pub use catalog::Metric;
+pub use health::{Health, Source, Status};
+pub use histogram::{Buckets, Histogram};
+pub use ledger::{Batch, Ledger, LedgerLimits};
+pub use metric::{Definition, Group, Kind};
+pub use sample::{Loss, Process, ProcessSamples, Report, Sample};
+pub use snapshot::{Resource, Series, Snapshot};
+pub use time::Now;
+pub use value::{Number, Value};
+pub use workload::{Workload, WorkloadKey};

@@ -1,0 +1,32 @@
+//! Everything that is known at one moment. Every sink reads this and nothing else.
+
+use crate::{Attributes, Metric, Now, Value, WorkloadKey};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Snapshot {
+    pub taken: Now,
+    /// The node first, then the workloads.
+    pub resources: Vec<Resource>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Resource {
+    /// `None` for the node.
+    pub workload: Option<WorkloadKey>,
+    pub attributes: Attributes,
+    /// To be repeated on every data point.
+    pub labels: Attributes,
+    /// The workload's time is up, and it is kept only until a push has delivered its last values.
+    pub awaiting_delivery: bool,
+    /// In the catalog's order.
+    pub series: Vec<Series>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Series {
+    pub metric: Metric,
+    pub attributes: Attributes,
+    pub start_unix_nanos: u64,
+    /// The total since the start, or the present value.
+    pub value: Value,
+}

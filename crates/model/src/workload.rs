@@ -1,0 +1,23 @@
+//! Who a series belongs to.
+
+use crate::Attributes;
+
+/// What keeps a workload's totals together.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum WorkloadKey {
+    /// By name and not by container id, so that totals carry on when the container restarts.
+    PodContainer { pod_uid: String, container: String },
+    /// A container that the Kubernetes API does not name.
+    Container { id: String },
+    /// Processes of one program outside any container, though perhaps in a pod's own cgroup.
+    Program { pod_uid: Option<String>, executable: String },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Workload {
+    pub key: WorkloadKey,
+    /// Laid over the node's attributes to make the workload's resource.
+    pub attributes: Attributes,
+    /// The part of `attributes` that every data point repeats, because backends drop resources.
+    pub labels: Attributes,
+}
