@@ -1,6 +1,7 @@
 //! Which sources work, and why the others do not.
 
 use std::collections::BTreeMap;
+use std::error::Error;
 
 use serde::{Deserialize, Serialize};
 
@@ -32,6 +33,17 @@ impl Source {
 pub enum Status {
     Up,
     Down(String),
+}
+
+/// An error with its causes, since network libraries put what matters last. Each is said once.
+pub fn explain(error: &(dyn Error + 'static)) -> String {
+    let mut text = error.to_string();
+    for cause in std::iter::successors(error.source(), |&cause| cause.source()).map(ToString::to_string) {
+        if !text.contains(&cause) {
+            text = format!("{text}: {cause}");
+        }
+    }
+    text
 }
 
 /// The sources that are switched on, each with its status once it has been tried.

@@ -17,7 +17,7 @@ mod workload;
 
 pub use attributes::{AttributeValue, Attributes};
 pub use catalog::Metric;
-pub use health::{Health, Source, Status};
+pub use health::{Health, Source, Status, explain};
 pub use histogram::{Buckets, Histogram};
 pub use ledger::{Batch, Ledger, LedgerLimits};
 pub use metric::{Definition, Group, Kind};

@@ -1,1 +1,73 @@
+//! Finds CUDA libraries in every process, puts uprobes on them, and reports the calls that the kernel has summed.
 
+mod discovery;
+mod functions;
+mod inspect;
+mod kernel;
+mod library;
+mod options;
+mod reader;
+
+use std::sync::{Arc, Mutex, mpsc};
+use std::thread;
+
+pub use functions::{FUNCTIONS, Function, Layer};
+pub use inspect::{FileReport, FunctionReport, inspect};
+pub use kernel::Error;
+pub use options::{Api, Feature, Options, Timing};
+use warpwatch_model::Report;
+
+use crate::discovery::{Coverage, Discovery};
+use crate::kernel::Programs;
+use crate::reader::Reader;
+
+/// The running capture. Probes stay attached until the process ends.
+pub struct Capture {
+    reader: Reader,
+    coverage: Arc<Mutex<Coverage>>,
+    discovery: thread::JoinHandle<()>,
+}
+
+impl Capture {
+    /// Loads the programs, and returns once the libraries of the processes that already run are probed.
+    pub fn start(options: Options) -> Result<Self, Error> {
+        let coverage = Arc::new(Mutex::new(Coverage::default()));
+        let shared = coverage.clone();
+        let (started, outcome) = mpsc::channel();
+        // Its own thread, so that a slow file or a slow attach never holds up the counts.
+        let discover = move || {
+            let prepared = Programs::load(&options).and_then(|programs| {
+                let reader = Reader::new(programs.tables()?, options.proc.clone())?;
+                Ok((reader, Discovery::start(programs, options, shared)?))
+            });
+            match prepared {
+                Ok((reader, discovery)) => {
+                    let _ = started.send(Ok(reader));
+                    discovery.run();
+                }
+                Err(error) => drop(started.send(Err(error))),
+            }
+        };
+        let discovery = thread::Builder::new().name("discovery".into()).spawn(discover)?;
+        let reader = outcome.recv().map_err(|_| Error::DiscoveryEnded)??;
+        Ok(Self { reader, coverage, discovery })
+    }
+
+    /// To be called a few times between reports, so that a burst of new processes loses none of their identities.
+    pub fn note_new_processes(&mut self) -> Result<(), Error> {
+        self.reader.take_announcements()
+    }
+
+    /// What has happened since the last report. `gpu_pids` are the processes that a driver says compute on a GPU.
+    pub fn report(&mut self, gpu_pids: Vec<u32>) -> Result<Report, Error> {
+        if self.discovery.is_finished() {
+            return Err(Error::DiscoveryEnded);
+        }
+        let mut report = self.reader.read()?;
+        let mut coverage = self.coverage.lock().map_err(|_| Error::DiscoveryEnded)?;
+        coverage.gpu_pids = gpu_pids;
+        report.node.extend(coverage.node.iter().cloned());
+        report.processes.extend(coverage.uncovered.iter().cloned());
+        Ok(report)
+    }
+}

@@ -1,0 +1,91 @@
+//! This node's pods, kept for a while after they are deleted: a short job's last samples can arrive later.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::time::Duration;
+
+use warpwatch_model::Now;
+
+use crate::cgroup::Placement;
+use crate::pod::PodInfo;
+
+const GRACE: Duration = Duration::from_secs(120);
+/// The API shows only a container's last two runs.
+const REMEMBERED_RUNS: usize = 64;
+
+#[derive(Debug)]
+pub enum PodEvent {
+    /// A pod is new or has changed.
+    Seen(PodInfo),
+    Deleted(PodInfo),
+    /// A full listing has ended, and held these cgroup UIDs and no others.
+    Listed(HashSet<String>),
+}
+
+#[derive(Debug)]
+struct Entry {
+    pod: PodInfo,
+    /// Container ids with their names, oldest first.
+    runs: VecDeque<(String, String)>,
+    deleted: Option<Now>,
+}
+
+impl Entry {
+    fn container_named_by(&self, id: Option<&String>) -> Option<&str> {
+        self.runs.iter().find(|(known, _)| Some(known) == id).map(|(_, name)| name.as_str())
+    }
+}
+
+/// By the UID in the pod's cgroup.
+#[derive(Debug, Default)]
+pub struct PodIndex(HashMap<String, Entry>);
+
+impl PodIndex {
+    pub fn apply(&mut self, now: Now, event: PodEvent) {
+        match event {
+            PodEvent::Seen(pod) => self.update(pod, None),
+            PodEvent::Deleted(pod) => self.update(pod, Some(now)),
+            PodEvent::Listed(present) => {
+                for (_, entry) in self.0.iter_mut().filter(|(uid, _)| !present.contains(*uid)) {
+                    entry.deleted.get_or_insert(now);
+                }
+            }
+        }
+    }
+
+    pub fn expire(&mut self, now: Now) {
+        self.0.retain(|_, entry| entry.deleted.is_none_or(|deleted| now.since(deleted) <= GRACE));
+    }
+
+    /// The pod, and the container's name if that is known yet.
+    pub fn find(&self, placement: &Placement) -> Option<(&PodInfo, Option<&str>)> {
+        let id = placement.container_id.as_ref();
+        let entry = match &placement.pod_uid {
+            Some(uid) => self.0.get(uid)?,
+            // From the agent's own pod, the cgroup namespace hides the UID.
+            None => id.and(self.0.values().find(|entry| entry.container_named_by(id).is_some()))?,
+        };
+        let only_container = match entry.pod.containers.as_slice() {
+            [only] if id.is_some() => Some(only.name.as_str()),
+            _ => None,
+        };
+        Some((&entry.pod, entry.container_named_by(id).or(only_container)))
+    }
+
+    /// The UIDs of the pods whose containers may yet run.
+    pub fn running(&self) -> HashSet<&str> {
+        let running = self.0.values().filter(|entry| entry.deleted.is_none() && !entry.pod.finished);
+        running.map(|entry| entry.pod.uid.as_str()).collect()
+    }
+
+    fn update(&mut self, pod: PodInfo, deleted: Option<Now>) {
+        let mut runs = self.0.remove(&pod.cgroup_uid).map(|entry| entry.runs).unwrap_or_default();
+        for container in &pod.containers {
+            for id in &container.ids {
+                runs.retain(|(known, _)| known != id);
+                runs.push_back((id.clone(), container.name.clone()));
+            }
+        }
+        runs.drain(..runs.len().saturating_sub(REMEMBERED_RUNS + pod.containers.len()));
+        self.0.insert(pod.cgroup_uid.clone(), Entry { pod, runs, deleted });
+    }
+}

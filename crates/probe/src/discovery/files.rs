@@ -1,0 +1,226 @@
+//! The files that hold CUDA functions: who uses each, and when its probes come, move and go.
+
+use std::collections::{BTreeSet, HashMap};
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::mpsc::{self, Sender};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use rustix::fs::inotify;
+use tracing::{debug, info, warn};
+use warpwatch_model::{Attributes, Metric, Sample, keys};
+
+use super::User;
+use super::examiner::Candidate;
+use crate::kernel::{Attachment, FileId, FileIdentifier, Gap, Programs};
+use crate::library::{Library, MappedFile};
+use crate::{Feature, Options};
+
+/// How long replaced links stay, so that the calls which they are timing can return.
+const HANDOVER: Duration = Duration::from_secs(1);
+const MOST_FILES: usize = 1024;
+
+struct KnownFile {
+    /// Like the links, this pins the mount that it was found through.
+    file: MappedFile,
+    library: Library,
+    attachment: Attachment,
+    users: HashMap<u32, User>,
+    last_used: Instant,
+    watch: Option<i32>,
+}
+
+pub struct Files {
+    programs: Programs,
+    options: Options,
+    identifier: FileIdentifier,
+    known: HashMap<FileId, KnownFile>,
+    epoch: u16,
+    writes: OwnedFd,
+    detacher: Sender<(Instant, Attachment)>,
+}
+
+impl Files {
+    pub fn new(programs: Programs, options: Options) -> io::Result<Self> {
+        let (detacher, doomed) = mpsc::channel::<(Instant, Attachment)>();
+        thread::Builder::new().name("detach".into()).spawn(move || {
+            for (due, attachment) in doomed {
+                thread::sleep(due.saturating_duration_since(Instant::now()));
+                drop(attachment);
+            }
+        })?;
+        let identifier = FileIdentifier::new(options.allows(Feature::FindVma));
+        let writes = inotify::init(inotify::CreateFlags::CLOEXEC | inotify::CreateFlags::NONBLOCK)?;
+        Ok(Self { programs, options, identifier, known: HashMap::new(), epoch: 0, writes, detacher })
+    }
+
+    /// Records the user if the file is known already. Otherwise gives the candidate back.
+    pub fn add_user(&mut self, candidate: Candidate) -> Option<Candidate> {
+        let known = self.identify(&candidate.file).ok().and_then(|id| self.known.get_mut(&id));
+        let Some(known) = known else { return Some(candidate) };
+        known.users.insert(candidate.user.pid, candidate.user);
+        known.last_used = Instant::now();
+        None
+    }
+
+    pub fn add_file(&mut self, candidate: Candidate, library: Library) {
+        let Some(Candidate { file, user }) = self.add_user(candidate) else { return };
+        let path = user.mapping.path.clone();
+        let id = match self.identify(&file) {
+            Ok(_) if self.known.len() >= MOST_FILES => {
+                return warn!("{path:?} is not probed: {MOST_FILES} files already are");
+            }
+            Ok(id) => id,
+            Err(error) => return warn!("{path:?} is not probed: {error}"),
+        };
+        let watch = self.watch(&file);
+        // It may have been rewritten since it was examined, and its offsets would then be wrong.
+        if was_rewritten(&file) {
+            return self.unwatch(watch);
+        }
+        let attachment = self.attach(&file, &library);
+        log_attachment(&user, &library, &attachment);
+        let users = HashMap::from([(user.pid, user)]);
+        self.known.insert(id, KnownFile { file, library, attachment, users, last_used: Instant::now(), watch });
+    }
+
+    /// Readable when a known file has been written to.
+    pub fn writes(&self) -> BorrowedFd<'_> {
+        self.writes.as_fd()
+    }
+
+    /// Drops the probes of files that were overwritten in place, where they would land in the middle of other code.
+    /// Returns whether there were any. `thorough` looks even if no write was heard, as on a network file system.
+    pub fn drop_rewritten(&mut self, thorough: bool) -> bool {
+        let mut heard = false;
+        while rustix::io::read(&self.writes, &mut [0; 4096]).is_ok_and(|length| length > 0) {
+            heard = true;
+        }
+        if !heard && !thorough {
+            return false;
+        }
+        let rewritten: Vec<_> = self.known.extract_if(|_, known| was_rewritten(&known.file)).collect();
+        let any = !rewritten.is_empty();
+        for (_, known) in rewritten {
+            info!("a probed file was overwritten, so its probes are removed");
+            self.unwatch(known.watch);
+        }
+        any
+    }
+
+    /// Forgets users that have ended, and moves links off the mounts of containers that have gone.
+    pub fn follow_users(&mut self) {
+        let mut stranded = Vec::new();
+        for (id, known) in &mut self.known {
+            known.users.retain(|&pid, user| self.options.proc.start_time(pid) == Some(user.start_time));
+            if !known.users.is_empty() {
+                known.last_used = Instant::now();
+                let mount_in_use = known.users.values().any(|user| user.mount_id == known.file.mount_id);
+                stranded.extend((!mount_in_use).then_some(*id));
+            }
+        }
+        stranded.into_iter().for_each(|id| self.move_to_a_live_user(id));
+    }
+
+    pub fn any_expired(&self) -> bool {
+        self.known.values().any(|known| known.has_expired(self.options.linger))
+    }
+
+    pub fn drop_expired(&mut self) {
+        let linger = self.options.linger;
+        for (_, known) in self.known.extract_if(|_, known| known.has_expired(linger)).collect::<Vec<_>>() {
+            debug!("removing {} probes from a file that is no longer used", known.attachment.probed);
+            self.unwatch(known.watch);
+            let _ = self.detacher.send((Instant::now(), known.attachment));
+        }
+    }
+
+    /// The users of files that carry probes, and those of CUDA libraries that carry none.
+    pub fn users(&self) -> (BTreeSet<u32>, BTreeSet<u32>) {
+        let users = |keep: fn(&KnownFile) -> bool| {
+            self.known.values().filter(|known| keep(known)).flat_map(|known| known.users.keys().copied()).collect()
+        };
+        (
+            users(|known| known.attachment.probed > 0),
+            users(|known| known.attachment.probed == 0 && known.library.may_be_timed),
+        )
+    }
+
+    pub fn samples(&self) -> Vec<Sample> {
+        let probed = self.known.values().filter(|known| known.attachment.probed > 0).count();
+        // A shim's calls are counted where they arrive, so its gaps lose nothing.
+        let gaps =
+            || self.known.values().filter(|known| known.library.may_be_timed).flat_map(|known| &known.attachment.gaps);
+        let unprobed = Gap::ALL.map(|gap| {
+            let count = gaps().filter(|&&found| found == gap).count();
+            Sample::new(Metric::UnprobedFunctions, Attributes::of(keys::REASON, gap.name()), count)
+        });
+        [Sample::plain(Metric::ProbedFiles, probed)].into_iter().chain(unprobed).collect()
+    }
+
+    pub fn features(&self) -> impl Iterator<Item = (&'static str, bool)> {
+        self.programs.features().into_iter().chain([(Feature::FindVma.name(), self.identifier.uses_find_vma())])
+    }
+
+    fn move_to_a_live_user(&mut self, id: FileId) {
+        // Out of the table, its links do not count against their own replacements.
+        let Some(mut known) = self.known.remove(&id) else { return };
+        let found = (known.users.values())
+            .filter_map(|user| MappedFile::find(&self.options.proc, user.pid, &user.mapping).ok())
+            .find(|file| self.identify(file).is_ok_and(|found| found == id));
+        if let Some(file) = found {
+            let attachment = self.attach(&file, &known.library);
+            if attachment.probed >= known.attachment.probed {
+                debug!("moved {} probes to the mount of a running process", attachment.probed);
+                self.unwatch(known.watch);
+                known.watch = self.watch(&file);
+                known.file = file;
+                let replaced = std::mem::replace(&mut known.attachment, attachment);
+                let _ = self.detacher.send((Instant::now() + HANDOVER, replaced));
+            }
+        }
+        self.known.insert(id, known);
+    }
+
+    fn attach(&mut self, file: &MappedFile, library: &Library) -> Attachment {
+        self.epoch = self.epoch.wrapping_add(1);
+        let links_in_use = self.known.values().map(|known| known.attachment.links()).sum();
+        self.programs.attach(&file.path(), library, &self.options, self.epoch, links_in_use)
+    }
+
+    fn identify(&self, file: &MappedFile) -> io::Result<FileId> {
+        self.identifier.identify(&file.open()?)
+    }
+
+    fn watch(&self, file: &MappedFile) -> Option<i32> {
+        inotify::add_watch(&self.writes, file.path(), inotify::WatchFlags::MODIFY).ok()
+    }
+
+    fn unwatch(&self, watch: Option<i32>) {
+        if let Some(watch) = watch {
+            let _ = inotify::remove_watch(&self.writes, watch);
+        }
+    }
+}
+
+impl KnownFile {
+    fn has_expired(&self, linger: Duration) -> bool {
+        self.users.is_empty() && self.last_used.elapsed() >= linger
+    }
+}
+
+fn was_rewritten(file: &MappedFile) -> bool {
+    file.current_stamp().is_ok_and(|stamp| !stamp.has_same_contents(&file.stamp))
+}
+
+fn log_attachment(user: &User, library: &Library, attachment: &Attachment) {
+    let (path, pid, probed, found) = (&user.mapping.path, user.pid, attachment.probed, library.sites.len());
+    match attachment.gaps.first().filter(|_| library.may_be_timed) {
+        None => info!("probing {probed} functions in {path:?}, first seen in process {pid}"),
+        Some(gap) => {
+            let cause = attachment.error.as_ref().map_or_else(|| gap.name().into(), ToString::to_string);
+            warn!("probing only {probed} of {found} functions in {path:?} ({cause}); see `warpwatch inspect {pid}`");
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! Uprobes as perf events, for kernels without uprobe_multi.
+
+use std::ffi::CString;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::{fs, io, ptr};
+
+use libbpf_rs::{Program, libbpf_sys as sys};
+
+use super::types::cookie;
+
+const PERF_EVENT_IOC_SET_BPF: libc::Ioctl = 0x4004_2408;
+const MOVE_IMMEDIATE: u8 = (sys::BPF_ALU64 | sys::BPF_MOV | sys::BPF_K) as u8;
+
+/// Loads a copy of the loaded `template` with `value` in place of its cookie placeholder.
+pub fn load_with_cookie(template: &Program, value: u32) -> io::Result<OwnedFd> {
+    let mut instructions = template.insns().to_vec();
+    let placeholder = (instructions.iter_mut())
+        .find(|instruction| {
+            instruction.code == MOVE_IMMEDIATE && instruction.imm as u32 == cookie::COOKIE_PLACEHOLDER.0
+        })
+        .ok_or_else(|| io::Error::other("the entry program has no cookie placeholder"))?;
+    placeholder.imm = value as i32;
+    // SAFETY: the strings end in NUL, and the length is that of `instructions`, which outlives the call.
+    owned(unsafe {
+        let (name, license, length) = (c"single_entry".as_ptr(), c"GPL".as_ptr(), instructions.len() as _);
+        sys::bpf_prog_load(sys::BPF_PROG_TYPE_KPROBE, name, license, instructions.as_ptr(), length, ptr::null_mut())
+    })
+}
+
+/// The probe fires in every process that maps the file, until the result is dropped.
+pub fn attach(sys_root: &Path, program: OwnedFd, file: &Path, offset: u64, on_return: bool) -> io::Result<OwnedFd> {
+    let type_file = sys_root.join("bus/event_source/devices/uprobe/type");
+    let event_type = (fs::read_to_string(&type_file).ok().and_then(|text| text.trim().parse().ok()))
+        .ok_or_else(|| io::Error::other(format!("{} cannot be read", type_file.display())))?;
+    let file = CString::new(file.as_os_str().as_bytes())?;
+    let mut attributes = sys::perf_event_attr {
+        type_: event_type,
+        size: size_of::<sys::perf_event_attr>() as u32,
+        config: on_return.into(),
+        ..Default::default()
+    };
+    attributes.__bindgen_anon_3.uprobe_path = file.as_ptr() as u64;
+    attributes.__bindgen_anon_4.probe_offset = offset;
+    // A BPF program runs on every CPU, whichever one its event names.
+    let (any_process, first_cpu, no_group) = (-1, 0, -1);
+    // SAFETY: `attributes` and the path that it points to outlive the call.
+    let event = owned(unsafe {
+        let flags = libc::c_ulong::from(sys::PERF_FLAG_FD_CLOEXEC);
+        libc::syscall(libc::SYS_perf_event_open, &raw const attributes, any_process, first_cpu, no_group, flags) as i32
+    })?;
+    // SAFETY: this request takes a descriptor by value, and both are open.
+    if unsafe { libc::ioctl(event.as_raw_fd(), PERF_EVENT_IOC_SET_BPF, program.as_raw_fd()) } != 0 {
+        return Err(io::Error::last_os_error());
+    }
+    Ok(event)
+}
+
+/// Takes over the descriptor that a call has just returned.
+fn owned(descriptor: i32) -> io::Result<OwnedFd> {
+    if descriptor < 0 {
+        return Err(io::Error::last_os_error());
+    }
+    // SAFETY: it is new, so nothing else owns it.
+    Ok(unsafe { OwnedFd::from_raw_fd(descriptor) })
+}

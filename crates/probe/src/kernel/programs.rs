@@ -1,0 +1,124 @@
+//! Loads the capture programs in the best form that the kernel takes. That is found by trying, not by version.
+
+use std::path::PathBuf;
+
+use libbpf_rs::skel::{OpenSkel, SkelBuilder};
+use libbpf_rs::{Link, MapHandle, PrintLevel};
+use tracing::{debug, info, warn};
+use warpwatch_process::{HOST_PID_NAMESPACE, ProcRoot};
+
+use super::attach::Handler;
+use super::canary::Canary;
+use super::skeletons::capture::{CaptureSkel, CaptureSkelBuilder};
+use super::{Error, Tables, skeletons};
+use crate::{FUNCTIONS, Feature, Options, Timing};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Mode {
+    /// Linux 6.13: as `Multi`, and the entry handler decides for each call whether its return traps.
+    Sessions,
+    /// Linux 6.6: one link for all of a file's sites.
+    Multi,
+    /// One perf event for each site.
+    PerfEvents,
+}
+
+pub struct Programs {
+    pub(super) skeleton: CaptureSkel<'static>,
+    pub(super) mode: Mode,
+    pub(super) sys_root: PathBuf,
+    /// What the user asked for, or `Off` where return probes are not safe.
+    pub(super) timing: Timing,
+    pub pid_namespace: u32,
+    _task_hooks: [Link; 2],
+}
+
+impl Programs {
+    pub fn load(options: &Options) -> Result<Self, Error> {
+        libbpf_rs::set_print(Some((PrintLevel::Info, |_, message| debug!("{}", message.trim_end()))));
+        let pid_namespace = pid_namespace(&options.proc)?;
+        let canary = Canary::locate()?;
+
+        let multi = options.allows(Feature::UprobeMulti);
+        let optional = [(Mode::Sessions, multi && options.allows(Feature::UprobeSessions)), (Mode::Multi, multi)];
+        let attempt = |mode| Self::load_as(mode, options, pid_namespace, &canary);
+        let preferred = (optional.into_iter().filter(|&(_, allowed)| allowed))
+            .find_map(|(mode, _)| attempt(mode).inspect_err(|error| debug!("no {mode:?} here: {error}")).ok());
+        let mut programs = preferred.map_or_else(|| attempt(Mode::PerfEvents), Ok)?;
+
+        if programs.timing != Timing::Off
+            && let Err(reason) = programs.check_return_probes(&canary)
+        {
+            warn!("return probes are off, so there are no durations, errors or allocations: {reason}");
+            programs.timing = Timing::Off;
+        }
+        info!("probing with {:?}, timing {:?}", programs.mode, programs.timing);
+        Ok(programs)
+    }
+
+    fn load_as(mode: Mode, options: &Options, pid_namespace: u32, canary: &Canary) -> Result<Self, Error> {
+        let mut open = CaptureSkelBuilder::default().open(skeletons::storage())?;
+        let constants = open.maps.rodata_data.as_mut().expect("the programs have constants");
+        constants.agent_pid_namespace = pid_namespace;
+        for (slot, function) in constants.functions.iter_mut().zip(FUNCTIONS) {
+            *slot = function.for_kernel();
+        }
+        open.progs.session.set_autoload(mode == Mode::Sessions);
+        open.progs.multi_entry.set_autoload(mode != Mode::PerfEvents);
+        open.progs.multi_return.set_autoload(mode != Mode::PerfEvents);
+        open.progs.single_entry.set_autoload(mode == Mode::PerfEvents);
+        open.progs.single_return.set_autoload(mode == Mode::PerfEvents);
+        let skeleton = open.load().map_err(Error::from_load)?;
+
+        let _task_hooks = [skeleton.progs.task_exit.attach()?, skeleton.progs.task_exec.attach()?];
+        let (sys_root, timing) = (options.sys_root.clone(), options.timing);
+        let programs = Self { skeleton, mode, sys_root, timing, pid_namespace, _task_hooks };
+        // Older kernels load programs that they cannot attach.
+        let handler = if mode == Mode::Sessions { Handler::Session } else { Handler::Entry };
+        programs
+            .link(handler, canary.file(), &[canary.probe()])
+            .map_err(|error| Error::from_attach(error, &options.proc))?;
+        Ok(programs)
+    }
+
+    fn check_return_probes(&self, canary: &Canary) -> Result<(), String> {
+        let link = self.link(Handler::Return, canary.file(), &[canary.probe()]);
+        let _link = link.map_err(|error| format!("a trial one did not attach: {error}"))?;
+        canary.call_under_seccomp()
+    }
+
+    pub fn tables(&self) -> Result<Tables, Error> {
+        let maps = &self.skeleton.maps;
+        Ok(Tables {
+            processes: MapHandle::try_from(&maps.processes)?,
+            cells: MapHandle::try_from(&maps.cells)?,
+            allocations: MapHandle::try_from(&maps.allocations)?,
+            losses: MapHandle::try_from(&maps.losses)?,
+            announcements: MapHandle::try_from(&maps.announcements)?,
+        })
+    }
+
+    /// The name of each way of probing, and whether it is in use.
+    pub fn features(&self) -> [(&'static str, bool); 3] {
+        [
+            (Feature::UprobeSessions.name(), self.mode == Mode::Sessions),
+            (Feature::UprobeMulti.name(), self.mode != Mode::PerfEvents),
+            ("return_probes", self.timing != Timing::Off),
+        ]
+    }
+}
+
+/// The kernel reports pids in the agent's own namespace, so they must mean the same under the proc root.
+fn pid_namespace(proc: &ProcRoot) -> Result<u32, Error> {
+    let own = ProcRoot::default().pid_namespace().unwrap_or(HOST_PID_NAMESPACE);
+    if proc.pid_namespace().is_some_and(|shown| shown != own) {
+        return Err(Error::ForeignPidNamespace(proc.path().display().to_string()));
+    }
+    if own != HOST_PID_NAMESPACE {
+        warn!(
+            "the agent is not in the host's PID namespace and counts only the processes in its own; \
+             unless the node itself is a container, run it with hostPID: true or --pid=host"
+        );
+    }
+    Ok(own as u32)
+}

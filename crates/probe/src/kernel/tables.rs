@@ -1,0 +1,129 @@
+//! Reads and prunes the tables that the programs fill.
+
+use std::os::fd::{AsFd, AsRawFd};
+use std::sync::mpsc;
+use std::{io, ptr};
+
+use libbpf_rs::{MapCore, MapFlags, MapHandle, RingBuffer, RingBufferBuilder, libbpf_sys as sys};
+use plain::Plain;
+
+use super::Error;
+use super::types::{allocation_key, announcement, cell, cell_key, loss, process};
+
+// SAFETY: each of these is integers only, with no padding that is not a named field.
+unsafe impl Plain for process {}
+// SAFETY: as above.
+unsafe impl Plain for cell_key {}
+// SAFETY: as above.
+unsafe impl Plain for cell {}
+// SAFETY: as above.
+unsafe impl Plain for allocation_key {}
+// SAFETY: as above.
+unsafe impl Plain for announcement {}
+
+const BATCH: usize = 2048;
+
+pub struct Tables {
+    pub(super) processes: MapHandle,
+    pub(super) cells: MapHandle,
+    pub(super) allocations: MapHandle,
+    pub(super) losses: MapHandle,
+    pub(super) announcements: MapHandle,
+}
+
+impl Tables {
+    pub fn processes(&self, mut visit: impl FnMut(&process)) -> io::Result<()> {
+        visit_all(&self.processes, |_: &u32, process| visit(process))
+    }
+
+    pub fn cells(&self, visit: impl FnMut(&cell_key, &cell)) -> io::Result<()> {
+        visit_all(&self.cells, visit)
+    }
+
+    pub fn delete_cells(&self, keys: &[cell_key]) {
+        delete(&self.cells, keys);
+    }
+
+    pub fn delete_allocations(&self, doomed: impl Fn(&allocation_key) -> bool) -> io::Result<usize> {
+        let mut keys = Vec::new();
+        visit_all(&self.allocations, |key, _: &u64| keys.extend(doomed(key).then_some(*key)))?;
+        delete(&self.allocations, &keys);
+        Ok(keys.len())
+    }
+
+    pub fn lost(&self, kind: loss) -> Result<u64, Error> {
+        let mut count = [0; 8];
+        self.losses.lookup_into(&kind.0.to_ne_bytes(), &mut count, MapFlags::ANY)?;
+        Ok(u64::from_ne_bytes(count))
+    }
+
+    pub fn announcements(&self) -> Result<Announcements, Error> {
+        let (sender, received) = mpsc::channel();
+        let mut builder = RingBufferBuilder::new();
+        builder.add(&self.announcements, move |bytes| {
+            for announcement in records(bytes) {
+                let _ = sender.send(announcement);
+            }
+            0
+        })?;
+        Ok(Announcements { ring: builder.build()?, received })
+    }
+}
+
+pub struct Announcements {
+    ring: RingBuffer<'static>,
+    received: mpsc::Receiver<announcement>,
+}
+
+impl Announcements {
+    pub fn take(&self) -> Result<impl Iterator<Item = announcement>, Error> {
+        self.ring.consume()?;
+        Ok(self.received.try_iter())
+    }
+}
+
+pub(super) fn records<T: Plain + Default>(bytes: &[u8]) -> impl Iterator<Item = T> {
+    bytes.chunks_exact(size_of::<T>()).map(|bytes| {
+        let mut record = T::default();
+        record.copy_from_bytes(bytes).expect("the chunk has the record's size");
+        record
+    })
+}
+
+/// libbpf-rs takes any short batch for the last one, but a hash table ends only at ENOENT.
+fn visit_all<K, V>(map: &MapHandle, mut visit: impl FnMut(&K, &V)) -> io::Result<()>
+where
+    K: Plain + Default + Clone,
+    V: Plain + Default + Clone,
+{
+    assert_eq!((map.key_size() as usize, map.value_size() as usize), (size_of::<K>(), size_of::<V>()));
+    let (mut keys, mut values) = (vec![K::default(); BATCH], vec![V::default(); BATCH]);
+    let (mut position, mut started) = (0u64, false);
+    loop {
+        let mut count = BATCH as u32;
+        let next = (&raw mut position).cast();
+        let from = if started { next } else { ptr::null_mut() };
+        // SAFETY: both arrays hold `count` records of the map's own sizes, and any bytes are valid in them.
+        let status = unsafe {
+            let (keys, values) = (keys.as_mut_ptr().cast(), values.as_mut_ptr().cast());
+            sys::bpf_map_lookup_batch(map.as_fd().as_raw_fd(), from, next, keys, values, &raw mut count, ptr::null())
+        };
+        if status != 0 && status != -libc::ENOENT {
+            return Err(io::Error::from_raw_os_error(-status));
+        }
+        keys.iter().zip(&values).take(count as usize).for_each(|(key, value)| visit(key, value));
+        if status != 0 {
+            return Ok(());
+        }
+        started = true;
+    }
+}
+
+fn delete<K: Plain>(map: &MapHandle, keys: &[K]) {
+    for key in keys {
+        // SAFETY: keys have no padding, so all their bytes are initialized.
+        let bytes = unsafe { plain::as_bytes(key) };
+        // It can only fail for a key that is already gone.
+        let _ = map.delete(bytes);
+    }
+}

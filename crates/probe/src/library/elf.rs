@@ -1,0 +1,157 @@
+//! Looks up functions in an ELF file that a workload controls: in bounded memory, with reads and never a mapping.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+
+use object::LittleEndian as LE;
+use object::elf::{self, FileHeader64, SectionHeader64, Sym64};
+use object::pod::{Pod, slice_from_bytes};
+use object::read::elf::FileHeader;
+
+/// Tables above this are refused. PyTorch's are under a quarter of it.
+const LARGEST_TABLE: u64 = 512 << 20;
+const LONGEST_NAME: usize = 64;
+const LONGEST_FUNCTION: u64 = 64 << 10;
+/// A multiple of a symbol's size.
+const CHUNK: usize = 24 * 8192;
+
+pub struct Elf<'a> {
+    file: &'a File,
+    sections: Vec<SectionHeader64<LE>>,
+    section_names: usize,
+}
+
+/// A function that the file defines.
+pub struct Definition<T> {
+    pub meaning: T,
+    pub file_offset: u64,
+    size: u64,
+}
+
+impl<'a> Elf<'a> {
+    /// `None` for anything but an x86-64 ELF file.
+    pub fn open(file: &'a File) -> io::Result<Option<Self>> {
+        let bytes = read_up_to(file, 0, size_of::<FileHeader64<LE>>())?;
+        let Ok(header) = FileHeader64::<LE>::parse(&*bytes) else { return Ok(None) };
+        if header.e_machine(LE) != elf::EM_X86_64 || header.e_shoff(LE) == 0 {
+            return Ok(None);
+        }
+        let length = usize::from(header.e_shnum(LE)) * size_of::<SectionHeader64<LE>>();
+        let sections = records(&read_up_to(file, header.e_shoff(LE), length)?).to_vec();
+        Ok(Some(Self { file, sections, section_names: header.e_shstrndx(LE).into() }))
+    }
+
+    /// How many bytes [`Self::functions`] may have to read.
+    pub fn search_cost(&self) -> u64 {
+        let sizes = self.symbol_tables().flat_map(|(symbols, names)| [symbols, names]);
+        sizes.fold(0, |total, table| total.saturating_add(table.sh_size.get(LE)))
+    }
+
+    /// The functions whose names start with `cu` and have a `meaning`. Static linking leaves them in `.symtab` only.
+    pub fn functions<T: Clone>(&self, meaning: impl Fn(&[u8]) -> Option<T>) -> io::Result<Vec<Definition<T>>> {
+        const MOST: usize = 4096;
+        let mut found = Vec::new();
+        for (symbols, names) in self.symbol_tables() {
+            let mut wanted = HashMap::new();
+            // A linker may store one name as the tail of another, so a name can start anywhere.
+            self.read_table(names, LONGEST_NAME, |base, chunk| {
+                for start in memchr::memmem::find_iter(chunk, b"cu") {
+                    let rest = &chunk[start..chunk.len().min(start + LONGEST_NAME)];
+                    let known = memchr::memchr(0, rest).and_then(|end| meaning(&rest[..end]));
+                    wanted.extend(known.filter(|_| wanted.len() < MOST).map(|known| (base + start as u64, known)));
+                }
+            })?;
+            if wanted.is_empty() {
+                continue;
+            }
+            self.read_table(symbols, 0, |_, chunk| {
+                let defined = records::<Sym64<LE>>(chunk).iter().filter_map(|symbol| {
+                    let meaning = wanted.get(&symbol.st_name.get(LE).into())?.clone();
+                    Some(Definition { meaning, file_offset: self.code_offset(symbol)?, size: symbol.st_size.get(LE) })
+                });
+                found.extend(defined.take(MOST - found.len()));
+            })?;
+        }
+        Ok(found)
+    }
+
+    pub fn code<T>(&self, function: &Definition<T>) -> io::Result<Vec<u8>> {
+        // Hand-written assembly may state no size.
+        let size = if function.size == 0 { 32 } else { function.size.min(LONGEST_FUNCTION) };
+        read_up_to(self.file, function.file_offset, size as usize)
+    }
+
+    pub fn has_section(&self, name: &str) -> io::Result<bool> {
+        let Some(table) = self.sections.get(self.section_names) else { return Ok(false) };
+        let names = read_up_to(self.file, table.sh_offset.get(LE), table.sh_size.get(LE).min(CHUNK as u64) as usize)?;
+        Ok(self.sections.iter().any(|section| {
+            let own = names.get(section.sh_name.get(LE) as usize..).unwrap_or_default();
+            own.split(|&byte| byte == 0).next() == Some(name.as_bytes())
+        }))
+    }
+
+    /// The first table of each kind, with its names.
+    fn symbol_tables(&self) -> impl Iterator<Item = (&SectionHeader64<LE>, &SectionHeader64<LE>)> {
+        [elf::SHT_DYNSYM, elf::SHT_SYMTAB].into_iter().filter_map(|kind| {
+            let symbols = self.sections.iter().find(|section| section.sh_type.get(LE) == kind)?;
+            Some((symbols, self.sections.get(symbols.sh_link.get(LE) as usize)?))
+        })
+    }
+
+    fn code_offset(&self, symbol: &Sym64<LE>) -> Option<u64> {
+        let section = self.sections.get(usize::from(symbol.st_shndx.get(LE)))?;
+        let is_code = section.sh_flags.get(LE) & u64::from(elf::SHF_EXECINSTR) != 0;
+        let within = symbol.st_value.get(LE).checked_sub(section.sh_addr.get(LE))?;
+        if symbol.st_type() != elf::STT_FUNC || !is_code || within >= section.sh_size.get(LE) {
+            return None;
+        }
+        section.sh_offset.get(LE).checked_add(within)
+    }
+
+    /// Visits a table in chunks, each with its position and `overlap` bytes of the next.
+    fn read_table(
+        &self,
+        table: &SectionHeader64<LE>,
+        overlap: usize,
+        mut visit: impl FnMut(u64, &[u8]),
+    ) -> io::Result<()> {
+        let size = table.sh_size.get(LE);
+        if size > LARGEST_TABLE {
+            let problem = format!("it has a symbol table of {size} bytes, and the limit is {LARGEST_TABLE}");
+            return Err(io::Error::new(io::ErrorKind::FileTooLarge, problem));
+        }
+        for base in (0..size).step_by(CHUNK) {
+            let length = (size - base).min((CHUNK + overlap) as u64) as usize;
+            let chunk = read_up_to(self.file, table.sh_offset.get(LE).saturating_add(base), length)?;
+            visit(base, &chunk);
+            if chunk.len() < length {
+                break;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn records<T: Pod>(bytes: &[u8]) -> &[T] {
+    slice_from_bytes(bytes, bytes.len() / size_of::<T>()).map_or(&[], |(records, _)| records)
+}
+
+/// Fewer bytes if the file ends first.
+fn read_up_to(file: &File, offset: u64, length: usize) -> io::Result<Vec<u8>> {
+    if offset > i64::MAX as u64 - length as u64 {
+        return Ok(Vec::new());
+    }
+    let (mut bytes, mut filled) = (vec![0; length], 0);
+    while filled < length {
+        match file.read_at(&mut bytes[filled..], offset + filled as u64) {
+            Ok(0) => break,
+            Ok(count) => filled += count,
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
+    }
+    bytes.truncate(filled);
+    Ok(bytes)
+}

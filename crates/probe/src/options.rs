@@ -1,0 +1,70 @@
+//! What the user chooses about capture.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use warpwatch_process::ProcRoot;
+
+use crate::Layer;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Timing {
+    /// Hot calls now and then where the kernel has uprobe sessions, else never. All others always.
+    Sampled,
+    All,
+    /// No return probe at all.
+    Off,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Api {
+    Both,
+    Driver,
+    Runtime,
+}
+
+impl Api {
+    pub(crate) fn includes(self, layer: Layer) -> bool {
+        matches!((self, layer), (Self::Both, _) | (Self::Driver, Layer::Driver) | (Self::Runtime, Layer::Runtime))
+    }
+}
+
+/// A kernel feature that has a fallback.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Feature {
+    UprobeSessions,
+    UprobeMulti,
+    MmapEvents,
+    FindVma,
+}
+
+impl Feature {
+    pub const ALL: [Self; 4] = [Self::UprobeSessions, Self::UprobeMulti, Self::MmapEvents, Self::FindVma];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::UprobeSessions => "uprobe_sessions",
+            Self::UprobeMulti => "uprobe_multi",
+            Self::MmapEvents => "mmap_events",
+            Self::FindVma => "find_vma",
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub proc: ProcRoot,
+    pub sys_root: PathBuf,
+    pub timing: Timing,
+    pub api: Api,
+    pub allow_single_step: bool,
+    /// How long a file keeps its probes after its last user has gone.
+    pub linger: Duration,
+    pub disabled: Vec<Feature>,
+}
+
+impl Options {
+    pub(crate) fn allows(&self, feature: Feature) -> bool {
+        !self.disabled.contains(&feature)
+    }
+}
