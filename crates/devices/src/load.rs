@@ -26,7 +26,7 @@ pub fn nvml(options: &Options) -> Result<Nvml, String> {
             Ok(nvml) => return Ok(nvml),
             Err(NvmlError::LibloadingError(_)) if !path.exists() => {}
             Err(error) => {
-                drop(first_failure.get_or_insert(format!("{} does not start: {}", path.display(), explain(&error))))
+                first_failure.get_or_insert(format!("{} does not start: {}", path.display(), explain(&error)));
             }
         }
     }

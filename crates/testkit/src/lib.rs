@@ -1,1 +1,30 @@
+//! The simulated GPU, workloads and receivers that the tests, the demo and the benchmark share.
+//!
+//! None of it is linked into the agent. Whatever goes wrong here is a panic that says what was missing.
+#![forbid(unsafe_code)]
 
+mod agent;
+pub mod build;
+mod cgroup;
+mod cluster;
+mod collector;
+mod daemon;
+pub mod expected;
+mod gpu;
+pub mod installed;
+mod pki;
+mod points;
+mod receiver;
+mod wait;
+mod workload;
+
+pub use agent::{Agent, AgentBuilder};
+pub use cgroup::{Cgroups, Container};
+pub use cluster::ControlPlane;
+pub use collector::Collector;
+pub use gpu::SimulatedGpu;
+pub use pki::Pki;
+pub use points::{Point, Points};
+pub use receiver::{Answer, Receiver};
+pub use wait::{eventually, eventually_eq};
+pub use workload::Workload;

@@ -105,7 +105,7 @@ impl Function {
         if self.name.starts_with("cuda") { Layer::Runtime } else { Layer::Driver }
     }
 
-    pub(crate) fn error_name(&self, code: i32) -> String {
+    pub fn error_name(&self, code: i32) -> String {
         error_names::name(self.layer(), code)
     }
 

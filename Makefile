@@ -1,0 +1,54 @@
+# Each target installs what it lacks: Debian packages with apt, and everything else under .deps.
+
+CARGO ?= cargo
+TARGET := $(or $(CARGO_TARGET_DIR),target)
+AGENT := $(abspath $(TARGET)/release/warpwatch)
+# Loading BPF programs and making cgroups take root. Compiling does not.
+AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo -E)
+TEST := $(if $(AS_ROOT),CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_RUNNER='$(AS_ROOT)') $(CARGO) test --locked --workspace
+INSTALL := scripts/install.sh
+
+export PATH := $(PATH):$(CURDIR)/.deps/rust/bin
+
+.PHONY: build demo test e2e lint docs bench clean build-tools test-tools testkit
+.NOTPARALLEL:
+
+build: build-tools
+	$(CARGO) build --locked --release
+
+demo: build testkit
+	$(AS_ROOT) $(TARGET)/debug/demo $(AGENT)
+
+test: test-tools
+	$(TEST) --no-fail-fast
+
+e2e: build test-tools
+	@$(INSTALL) drivers nvcc kubernetes collector
+	AGENT_BINARY=$(AGENT) $(TEST) --test e2e
+
+lint: build-tools
+	@$(INSTALL) linters
+	$(CARGO) fmt --all --check
+	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
+	$(CARGO) clippy --locked --workspace --test e2e -- -D warnings
+	shellcheck .ci/run scripts/*.sh
+
+# Rewrites the generated tables in docs/.
+docs: build-tools
+	UPDATE_DOCS=1 $(CARGO) test --locked --workspace --bins reference
+
+bench: build testkit
+	@$(INSTALL) drivers
+	$(AS_ROOT) $(TARGET)/debug/bench $(AGENT)
+
+clean:
+	rm -rf $(TARGET) .deps
+
+build-tools:
+	@$(INSTALL) build-tools
+
+test-tools: build-tools
+	@$(INSTALL) test-tools runtimes
+
+testkit: test-tools
+	$(CARGO) build --locked --package warpwatch-testkit --bins

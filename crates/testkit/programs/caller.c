@@ -1,0 +1,188 @@
+// Loads libraries and calls their functions as it is told, one command and one reply to a line.
+//
+//   load PATH                   replies "ok". $NAME takes the path from a variable
+//   call COUNT FUNCTION ARG...  replies with the last status. An ARG is a number, "out" for the address of a
+//                               variable, or "last" for that variable's value
+//   deep FUNCTION ARG... / FUNCTION ARG...
+//                               calls the second from deeper in a stack that still shows the first's frame
+//   threads COUNT FUNCTION ARG...   as call, on each of four threads
+//   flood FUNCTION ARG...       calls until the next line comes, and replies with the count
+//   time COUNT FUNCTION ARG...  replies with nanoseconds for each call
+//   await-probe PATH FUNCTION   loads the library, and replies with the microseconds until the function is probed
+//   deny-uretprobe              installs a seccomp filter that kills at that system call
+//   hand-over                   goes on in a child, while this process exits
+//   exec PATH                   goes on as another copy of this program
+
+#define _GNU_SOURCE
+#include <alloca.h>
+#include <dlfcn.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <poll.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <time.h>
+#include <unistd.h>
+
+typedef unsigned long long word;
+
+struct call {
+	int (*function)(word, word, word, word, word, word, word, word, word, word, word);
+	word arguments[11];
+	long count;
+	int status;
+};
+
+#define INVOKE(call)                                                                                        \
+	(call)->function((call)->arguments[0], (call)->arguments[1], (call)->arguments[2], (call)->arguments[3], \
+			 (call)->arguments[4], (call)->arguments[5], (call)->arguments[6], (call)->arguments[7], \
+			 (call)->arguments[8], (call)->arguments[9], (call)->arguments[10])
+
+static void *library = RTLD_DEFAULT;
+static word variable;
+
+static char *next(void) { return strtok(0, " \n"); }
+
+static void *required(void *found)
+{
+	if (!found) {
+		printf("error: %s\n", dlerror());
+		exit(1);
+	}
+	return found;
+}
+
+static void *find(const char *name) { return required(dlsym(library, name) ?: dlsym(RTLD_DEFAULT, name)); }
+static void load(const char *path) { library = required(dlopen(path, RTLD_NOW | RTLD_GLOBAL)); }
+
+static struct call parse_call(long count)
+{
+	struct call call = { .function = find(next()), .count = count };
+	char *text;
+
+	for (int i = 0; (text = next()) && strcmp(text, "/"); i++)
+		call.arguments[i] = !strcmp(text, "out") ? (word)&variable : !strcmp(text, "last") ? variable : strtoull(text, 0, 0);
+	return call;
+}
+
+static void *repeat(void *argument)
+{
+	struct call *call = argument;
+
+	for (long i = 0; i < call->count; i++)
+		call->status = INVOKE(call);
+	return 0;
+}
+
+static int deep(struct call *first, struct call *second)
+{
+	INVOKE(first);
+	*(volatile char *)alloca(4096) = 0;
+	return INVOKE(second);
+}
+
+static long flood(struct call call)
+{
+	struct pollfd input = { .events = POLLIN };
+	long total = 0;
+
+	puts("flooding");
+	for (; !poll(&input, 1, 0); total += call.count)
+		repeat(&call);
+	getchar();
+	return total;
+}
+
+static double nanoseconds(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * 1e9 + now.tv_nsec;
+}
+
+static double await_probe(const char *path, const char *name)
+{
+	char before[16];
+	double start = nanoseconds();
+
+	load(path);
+
+	void *code = find(name);
+
+	memcpy(before, code, sizeof(before));
+	while (*(unsigned char *)code != 0xcc && !memcmp(before, code, sizeof(before)))
+		usleep(200);
+	return (nanoseconds() - start) / 1e3;
+}
+
+static int deny_uretprobe(void)
+{
+	struct sock_filter filter[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, 335, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+	struct sock_fprog program = { sizeof(filter) / sizeof(*filter), filter };
+
+	return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ?: prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program);
+}
+
+static void obey(const char *command)
+{
+	if (!strcmp(command, "load")) {
+		char *path = strtok(0, "\n");
+
+		load(*path == '$' ? getenv(path + 1) : path);
+		puts("ok");
+	} else if (!strcmp(command, "call") || !strcmp(command, "time")) {
+		struct call call = parse_call(atol(next()));
+		double start = nanoseconds();
+
+		repeat(&call);
+		printf("%.0f\n", *command == 'c' ? call.status : (nanoseconds() - start) / call.count);
+	} else if (!strcmp(command, "deep")) {
+		struct call first = parse_call(1), second = parse_call(1);
+
+		printf("%d\n", deep(&first, &second));
+	} else if (!strcmp(command, "threads")) {
+		struct call call = parse_call(atol(next()));
+		pthread_t threads[4];
+
+		for (int i = 0; i < 4; i++)
+			pthread_create(&threads[i], 0, repeat, &call);
+		for (int i = 0; i < 4; i++)
+			pthread_join(threads[i], 0);
+		printf("%d\n", call.status);
+	} else if (!strcmp(command, "flood")) {
+		printf("%ld\n", flood(parse_call(1000)));
+	} else if (!strcmp(command, "await-probe")) {
+		char *path = next();
+
+		printf("%.0f\n", await_probe(path, next()));
+	} else if (!strcmp(command, "deny-uretprobe")) {
+		puts(deny_uretprobe() ? "error: no filter" : "ok");
+	} else if (!strcmp(command, "hand-over")) {
+		if (fork())
+			_exit(0);
+		puts("ok");
+	} else if (!strcmp(command, "exec")) {
+		execl(next(), "caller", NULL);
+	} else {
+		printf("error: no command %s\n", command);
+	}
+}
+
+int main(void)
+{
+	char line[4096];
+
+	setlinebuf(stdout);
+	puts("ready");
+	while (fgets(line, sizeof(line), stdin))
+		obey(strtok(line, " \n") ?: "");
+}

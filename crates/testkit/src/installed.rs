@@ -1,0 +1,23 @@
+//! What the Makefile has installed under .deps.
+
+use std::path::{Path, PathBuf};
+
+pub fn path(relative: &str) -> PathBuf {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../.deps").join(relative);
+    path.canonicalize()
+        .unwrap_or_else(|_| panic!("{} is missing; `make test` or `make e2e` installs it", path.display()))
+}
+
+/// NVIDIA's own libcudart 12 and 13.
+pub fn runtimes() -> [PathBuf; 2] {
+    ["cudart12/nvidia/cuda_runtime/lib/libcudart.so.12", "cudart13/nvidia/cu13/lib/libcudart.so.13"].map(path)
+}
+
+/// NVIDIA's own libcuda 575 and 595.
+pub fn drivers() -> [PathBuf; 2] {
+    ["driver575/cuda-compat/libcuda.so.1", "driver595/cuda-compat/libcuda.so.1"].map(path)
+}
+
+pub fn cuda_toolkit() -> PathBuf {
+    path("nvcc13/targets/x86_64-linux")
+}

@@ -1,0 +1,39 @@
+//! A private certificate authority with one server and one client, as PEM files.
+
+use std::fs;
+use std::path::PathBuf;
+
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use tempfile::TempDir;
+
+pub struct Pki(TempDir);
+
+impl Default for Pki {
+    fn default() -> Self {
+        let pki = Self(tempfile::tempdir().expect("a temporary directory"));
+        pki.generate().expect("new keys and certificates");
+        pki
+    }
+}
+
+impl Pki {
+    /// One of `ca.crt`, `server.crt`, `server.key`, `client.crt` and `client.key`.
+    pub fn file(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    fn generate(&self) -> Result<(), Box<dyn std::error::Error>> {
+        let mut authority = CertificateParams::default();
+        authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
+        fs::write(self.file("ca.crt"), authority.pem())?;
+        for name in ["server", "client"] {
+            let (mut subject, key) =
+                (CertificateParams::new(["127.0.0.1".into(), "localhost".into()])?, KeyPair::generate()?);
+            subject.distinguished_name.push(DnType::CommonName, name);
+            fs::write(self.file(&format!("{name}.crt")), subject.signed_by(&key, &authority)?.pem())?;
+            fs::write(self.file(&format!("{name}.key")), key.serialize_pem())?;
+        }
+        Ok(())
+    }
+}

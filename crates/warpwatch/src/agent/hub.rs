@@ -1,0 +1,123 @@
+//! Where reports from the sources' threads meet, and where the sinks get their snapshots.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use tracing::{info, warn};
+use warpwatch_export::otlp::Outcome;
+use warpwatch_model::{Attributes, Batch, Health, Ledger, Metric, Now, Report, Sample, Snapshot, Source, Status, keys};
+use warpwatch_pods::{Attributor, PodEvent};
+
+use crate::settings::Settings;
+
+/// Nothing that can block happens while it is locked.
+pub struct Hub(Mutex<State>);
+
+struct State {
+    attributor: Attributor,
+    ledger: Ledger,
+    health: Health,
+    gpu_pids: Vec<u32>,
+}
+
+impl Hub {
+    pub fn new(settings: &Settings) -> Self {
+        let now = Now::read();
+        let mut ledger = Ledger::new(now, settings.node.clone(), settings.limits);
+        if settings.otlp.is_some() {
+            ledger.mark_delivered(now);
+        }
+        // The first export waits for these, so OTLP itself is not among them.
+        let sources = [(Source::Cuda, settings.cuda), (Source::Nvml, true), (Source::Pods, settings.kubernetes)];
+        Self(Mutex::new(State {
+            attributor: Attributor::new(settings.node_name.clone(), settings.kubernetes),
+            ledger,
+            health: Health::new(sources.into_iter().filter_map(|(source, enabled)| enabled.then_some(source))),
+            gpu_pids: Vec::new(),
+        }))
+    }
+
+    pub fn report(&self, report: Report, status: &Status) {
+        let (source, mut state) = (report.source, self.lock());
+        let now = Now::read();
+        let batch = state.attributor.attribute(now, report);
+        state.ledger.apply(now, batch);
+        drop(state);
+        self.set_status(source, status);
+    }
+
+    pub fn set_status(&self, source: Source, status: &Status) {
+        if self.lock().health.set(source, status) {
+            match status {
+                Status::Up => info!("{} is up", source.name()),
+                Status::Down(reason) => warn!("{} is down: {reason}", source.name()),
+            }
+        }
+    }
+
+    pub fn pod_event(&self, event: PodEvent) {
+        let mut state = self.lock();
+        let now = Now::read();
+        state.attributor.apply(now, event);
+    }
+
+    pub fn exported(&self, snapshot_taken: Now, outcome: &Outcome) {
+        if outcome.status == Status::Up {
+            self.lock().ledger.mark_delivered(snapshot_taken);
+        }
+        self.report(Report { node: outcome.samples().into(), ..Report::new(Source::Otlp) }, &outcome.status);
+    }
+
+    pub fn set_gpu_pids(&self, pids: Vec<u32>) {
+        self.lock().gpu_pids = pids;
+    }
+
+    pub fn gpu_pids(&self) -> Vec<u32> {
+        self.lock().gpu_pids.clone()
+    }
+
+    /// Releases held counts, forgets what has ended, and notices a source that hangs. `last` holds nothing back.
+    pub fn keep_house(&self, last: bool) {
+        let mut guard = self.lock();
+        let (now, state) = (Now::read(), &mut *guard);
+        state.ledger.apply(now, state.attributor.release(now, last));
+        state.ledger.expire(now, state.attributor.existence());
+        let stalled = [Source::Cuda, Source::Nvml].map(|source| state.ledger.is_stalled(now, source).then_some(source));
+        drop(guard);
+        for source in stalled.into_iter().flatten() {
+            self.set_status(source, &Status::Down(format!("it has not answered for {:?}", Ledger::FRESH_FOR)));
+        }
+    }
+
+    /// Takes the sources that have still not answered for down, so that they hold nothing else up.
+    pub fn stop_waiting(&self) {
+        let untried: Vec<_> =
+            self.lock().health.iter().filter_map(|(source, status)| status.is_none().then_some(source)).collect();
+        untried.into_iter().for_each(|source| self.set_status(source, &Status::Down("it is still starting".into())));
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.lock().health.ready()
+    }
+
+    /// One line for each source.
+    pub fn describe_health(&self) -> String {
+        let line = |(source, status): (Source, Option<&Status>)| {
+            let word = status.map_or("starting", |status| if *status == Status::Up { "up" } else { "down" });
+            format!("{}: {word}\n", source.name())
+        };
+        self.lock().health.iter().map(line).collect()
+    }
+
+    pub fn snapshot(&self) -> Snapshot {
+        let mut state = self.lock();
+        let now = Now::read();
+        let version = Sample::new(Metric::Info, Attributes::of(keys::VERSION, env!("CARGO_PKG_VERSION")), 1u64);
+        let node = state.health.samples().chain([version]).collect();
+        state.ledger.apply(now, Batch { source: Source::Agent, node, workloads: Vec::new() });
+        state.ledger.snapshot(now)
+    }
+
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

@@ -1,0 +1,95 @@
+//! Starts the sources and the sinks, and stops them in the order that loses nothing.
+
+mod http;
+mod hub;
+mod push;
+mod sources;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use rustix::process::{Resource, Rlimit};
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::oneshot;
+use tokio::time::{sleep, timeout};
+use tracing::{info, warn};
+use warpwatch_model::Source;
+
+use self::hub::Hub;
+use self::sources::SourceThread;
+use crate::settings::Settings;
+
+const HOUSEKEEPING: Duration = Duration::from_millis(500);
+const STARTUP_LIMIT: Duration = Duration::from_secs(30);
+const LAST_REPORT_LIMIT: Duration = Duration::from_secs(2);
+const LAST_EXPORT_LIMIT: Duration = Duration::from_secs(10);
+
+pub async fn run(settings: Settings) -> anyhow::Result<()> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    info!("warpwatch {} on node {}", env!("CARGO_PKG_VERSION"), settings.node_name);
+    raise_descriptor_limit();
+    let hub = Arc::new(Hub::new(&settings));
+
+    if let Some(address) = settings.listen {
+        let listener =
+            TcpListener::bind(address).await.with_context(|| format!("--listen: cannot listen on {address}"))?;
+        info!("listening on http://{}", listener.local_addr()?);
+        tokio::spawn(axum::serve(listener, http::routes(hub.clone())).into_future());
+    } else if settings.otlp.is_none() {
+        warn!("nothing is exported: --listen is off and OTEL_EXPORTER_OTLP_ENDPOINT is not set");
+    }
+    if settings.kubernetes {
+        let (hub, node) = (hub.clone(), settings.node_name);
+        tokio::spawn(async move {
+            warpwatch_pods::watch_pods(
+                &node,
+                |event| hub.pod_event(event),
+                |status| hub.set_status(Source::Pods, &status),
+            )
+            .await;
+        });
+    }
+    let cuda = settings.cuda.then(|| SourceThread::cuda(hub.clone(), settings.probe)).transpose()?;
+    let nvml = SourceThread::nvml(hub.clone(), settings.devices)?;
+    let (stop_pushing, stopped) = oneshot::channel();
+    let pushing = settings.otlp.map(|otlp| tokio::spawn(push::run(hub.clone(), otlp, stopped)));
+
+    tokio::select! {
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+        _ = keep_house(&hub) => {}
+    }
+    info!("stopping");
+    let last_reports = [cuda, Some(nvml)].map(|source| source.map(SourceThread::finish));
+    let _ = timeout(LAST_REPORT_LIMIT, futures::future::join_all(last_reports.into_iter().flatten())).await;
+    hub.keep_house(true);
+    drop(stop_pushing);
+    if let Some(pushing) = pushing
+        && timeout(LAST_EXPORT_LIMIT, pushing).await.is_err()
+    {
+        warn!("the last export did not end within {LAST_EXPORT_LIMIT:?}");
+    }
+    Ok(())
+}
+
+async fn keep_house(hub: &Hub) {
+    let startup = async {
+        sleep(STARTUP_LIMIT).await;
+        hub.stop_waiting();
+    };
+    let rounds = async {
+        loop {
+            sleep(HOUSEKEEPING).await;
+            hub.keep_house(false);
+        }
+    };
+    tokio::join!(startup, rounds);
+}
+
+/// Each CPU, each probed file and, without uprobe_multi, each probe takes a descriptor.
+fn raise_descriptor_limit() {
+    let limit = rustix::process::getrlimit(Resource::Nofile);
+    let _ = rustix::process::setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+}

@@ -1,0 +1,64 @@
+//! Every flag, defined once. The command line, its help and docs/settings.md are made from this table.
+
+pub struct Flag {
+    pub name: &'static str,
+    pub value: &'static str,
+    /// Variables that other tools use, read after the flag's own.
+    pub also: &'static [&'static str],
+    /// In words. The value is where the setting is read.
+    pub default: &'static str,
+    pub help: &'static str,
+}
+
+impl Flag {
+    pub fn variable(&self) -> String {
+        format!("WARPWATCH_{}", self.name.to_uppercase().replace('-', "_"))
+    }
+
+    /// Given with no value, it means on.
+    pub fn is_switch(&self) -> bool {
+        self.value == "on|off"
+    }
+}
+
+macro_rules! flags {
+    ($($constant:ident = $name:literal $value:literal, $also:expr, $default:literal, $help:literal;)*) => {
+        $(pub const $constant: &Flag = &Flag { name: $name, value: $value, also: &$also, default: $default, help: $help };)*
+        pub const FLAGS: &[&Flag] = &[$($constant),*];
+    };
+}
+
+flags! {
+    LISTEN = "listen" "ADDR|off", [], "127.0.0.1:9464",
+        "Where to serve /metrics, /healthz and /readyz. A bare port listens on loopback, :PORT on every address";
+    NODE_NAME = "node-name" "NAME", ["K8S_NODE_NAME", "NODE_NAME"], "the host name",
+        "This node's name in Kubernetes";
+    CLUSTER_NAME = "cluster-name" "NAME", ["K8S_CLUSTER_NAME"], "none",
+        "The value of k8s.cluster.name";
+    KUBERNETES = "kubernetes" "auto|on|off", [], "auto",
+        "Whether to watch this node's pods. auto: in a pod, or when KUBECONFIG is set";
+    CUDA = "cuda" "on|off", ["OTEL_GPU_EBPF_ENABLED", "OTEL_EBPF_INSTRUMENT_CUDA"], "on",
+        "Whether to capture CUDA calls";
+    CUDA_API = "cuda-api" "both|driver|runtime", [], "both",
+        "Which of libcuda and libcudart to probe";
+    TIMING = "timing" "sampled|all|off", [], "sampled",
+        "Which calls get a return probe, for durations, errors and allocations. sampled: all but the hot ones, and from Linux 6.13 one in 32 of those";
+    ALLOW_SINGLE_STEP = "allow-single-step" "on|off", [], "off",
+        "Also probe functions that have no instruction which the kernel emulates, at several times the cost";
+    PROBE_LINGER = "probe-linger" "TIME", [], "5m",
+        "How long a library keeps its probes after its last user has exited";
+    WORKLOAD_RETENTION = "workload-retention" "TIME", [], "5m",
+        "How long a workload's totals are exported after it has ended";
+    NVML_LIBRARY = "nvml-library" "PATH", [], "the loader's path, then the known driver roots",
+        "libnvidia-ml.so.1, or the directory that holds it";
+    PROC_ROOT = "proc-root" "PATH", [], "/proc",
+        "Where the node's proc file system is";
+    SYS_ROOT = "sys-root" "PATH", [], "/sys",
+        "Where the node's sys file system is";
+    HOST_ROOT = "host-root" "PATH", [], "/",
+        "Where the node's root file system is, for finding the driver";
+    DISABLE_KERNEL_FEATURES = "disable-kernel-features" "LIST", [], "none",
+        "Use the fallbacks for any of uprobe_sessions, uprobe_multi, mmap_events and find_vma, as on a kernel without them";
+    LOG_LEVEL = "log-level" "error|warn|info|debug", [], "info",
+        "How much to write to standard error";
+}

@@ -1,0 +1,161 @@
+//! Reads all settings from flags and variables. A flag beats its variable.
+
+mod flags;
+mod values;
+
+use std::ffi::OsString;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::time::Duration;
+
+use tracing::level_filters::LevelFilter;
+use warpwatch_export::otlp;
+use warpwatch_model::settings::{BadSettings, Given, Reader, boolean, pairs};
+use warpwatch_model::{Attributes, LedgerLimits, keys};
+use warpwatch_probe::{Api, Timing};
+use warpwatch_process::ProcRoot;
+
+pub use self::flags::{FLAGS, Flag};
+
+#[derive(Debug)]
+pub struct Settings {
+    pub listen: Option<SocketAddr>,
+    pub node_name: String,
+    /// The node's resource.
+    pub node: Attributes,
+    pub kubernetes: bool,
+    pub cuda: bool,
+    pub probe: warpwatch_probe::Options,
+    pub devices: warpwatch_devices::Options,
+    pub limits: LedgerLimits,
+    pub otlp: Option<otlp::Settings>,
+    pub log_level: LevelFilter,
+}
+
+struct Sources<'a> {
+    flags: &'a dyn Fn(&str) -> Option<String>,
+    reader: Reader<'a>,
+}
+
+impl Sources<'_> {
+    fn get<T>(&mut self, flag: &Flag, parser: impl FnOnce(&str) -> Result<T, String>) -> Option<T> {
+        let text = (self.flags)(flag.name).map(|text| text.trim().to_owned()).filter(|text| !text.is_empty());
+        let given = text.map(|text| Given { origin: format!("--{}", flag.name), text });
+        let given = given.or_else(|| self.reader.variable(&[&[flag.variable().as_str()], flag.also].concat()));
+        self.reader.parse(given, parser)
+    }
+}
+
+impl Settings {
+    pub fn read(
+        flags: &dyn Fn(&str) -> Option<String>,
+        environment: &dyn Fn(&str) -> Option<OsString>,
+    ) -> Result<Self, BadSettings> {
+        let mut given = Sources { flags, reader: Reader::new(environment) };
+        let host_name = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        // The kubelet lowercases the host name too.
+        let node_name = given.get(flags::NODE_NAME, values::node_name).unwrap_or_else(|| host_name.to_lowercase());
+        let in_a_pod = given.reader.variable(&["KUBERNETES_SERVICE_HOST"]).is_some();
+        let has_kubeconfig = given.reader.variable(&["KUBECONFIG"]).is_some();
+        let proc = given.get(flags::PROC_ROOT, values::directory).map(ProcRoot::new).unwrap_or_default();
+        let default_limits = LedgerLimits::default();
+
+        let settings = Self {
+            listen: given
+                .get(flags::LISTEN, values::listen_address)
+                .unwrap_or(Some((Ipv4Addr::LOCALHOST, 9464).into())),
+            // A pod's host name is the pod's own.
+            node: node_resource(&mut given, &node_name, if in_a_pod { &node_name } else { &host_name }),
+            node_name,
+            kubernetes: given
+                .get(flags::KUBERNETES, values::switch_or_auto)
+                .flatten()
+                .unwrap_or(in_a_pod || has_kubeconfig),
+            cuda: given.get(flags::CUDA, values::switch_or_auto).flatten().unwrap_or(true),
+            probe: warpwatch_probe::Options {
+                proc: proc.clone(),
+                sys_root: given.get(flags::SYS_ROOT, values::directory).unwrap_or_else(|| "/sys".into()),
+                timing: given.get(flags::TIMING, values::timing).unwrap_or(Timing::Sampled),
+                api: given.get(flags::CUDA_API, values::api).unwrap_or(Api::Both),
+                allow_single_step: given.get(flags::ALLOW_SINGLE_STEP, boolean).unwrap_or(false),
+                linger: given.get(flags::PROBE_LINGER, values::time).unwrap_or(Duration::from_secs(300)),
+                disabled: given.get(flags::DISABLE_KERNEL_FEATURES, values::features).unwrap_or_default(),
+            },
+            devices: warpwatch_devices::Options {
+                // It need not exist yet: the driver may be installed later.
+                library: given.get(flags::NVML_LIBRARY, |text| Ok(text.into())),
+                host_root: given.get(flags::HOST_ROOT, values::directory).unwrap_or_else(|| "/".into()),
+                proc,
+            },
+            limits: LedgerLimits {
+                retention: given.get(flags::WORKLOAD_RETENTION, values::retention).unwrap_or(default_limits.retention),
+                ..default_limits
+            },
+            otlp: otlp::Settings::read(&mut given.reader),
+            log_level: given.get(flags::LOG_LEVEL, values::log_level).unwrap_or(LevelFilter::INFO),
+        };
+        given.reader.finish().map(|()| settings)
+    }
+}
+
+fn node_resource(given: &mut Sources, node_name: &str, host_name: &str) -> Attributes {
+    let detected = Attributes::of(keys::SERVICE_NAME, "warpwatch")
+        .with(keys::SERVICE_INSTANCE_ID, node_name)
+        .with(keys::HOST_NAME, host_name)
+        .with(keys::NODE_NAME, node_name)
+        .with_optional(keys::CLUSTER_NAME, given.get(flags::CLUSTER_NAME, |text| Ok(text.to_owned())));
+    let stated = given.reader.parse_variable(&["OTEL_RESOURCE_ATTRIBUTES"], pairs).unwrap_or_default();
+    let service_name = given.reader.variable(&["OTEL_SERVICE_NAME"]).map(|name| name.text);
+    stated
+        .into_iter()
+        .fold(detected, |all, (key, value)| all.with(key, value))
+        .with_optional(keys::SERVICE_NAME, service_name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cli;
+
+    fn read(arguments: &str, variables: &[(&str, &str)]) -> Result<Settings, BadSettings> {
+        let matches =
+            cli::definition().try_get_matches_from(format!("warpwatch {arguments}").split_whitespace()).unwrap();
+        let environment =
+            |wanted: &str| variables.iter().find(|(name, _)| *name == wanted).map(|(_, value)| value.into());
+        cli::parse(&matches, &environment).map(|(_, settings)| settings)
+    }
+
+    #[test]
+    fn a_flag_beats_its_variable_which_beats_another_tools() {
+        let variables = [("WARPWATCH_NODE_NAME", "own"), ("NODE_NAME", "other")];
+        assert_eq!(read("--node-name flag", &variables).unwrap().node_name, "flag");
+        assert_eq!(read("inspect 1 --node-name flag", &variables).unwrap().node_name, "flag");
+        assert_eq!(read("", &variables).unwrap().node_name, "own");
+        assert_eq!(read("", &[("WARPWATCH_NODE_NAME", ""), variables[1]]).unwrap().node_name, "other");
+    }
+
+    #[test]
+    fn switches_take_a_value_or_none() {
+        assert!(read("--allow-single-step", &[]).unwrap().probe.allow_single_step);
+        assert!(!read("--cuda=No", &[]).unwrap().cuda);
+        assert!(!read("", &[("OTEL_GPU_EBPF_ENABLED", "false")]).unwrap().cuda);
+        assert!(read("", &[("OTEL_EBPF_INSTRUMENT_CUDA", "auto")]).unwrap().cuda);
+    }
+
+    #[test]
+    fn kubernetes_is_on_in_a_pod_or_with_a_kubeconfig() {
+        assert!(!read("", &[]).unwrap().kubernetes);
+        assert!(read("", &[("KUBECONFIG", "/k")]).unwrap().kubernetes);
+        assert!(read("", &[("KUBERNETES_SERVICE_HOST", "h")]).unwrap().kubernetes);
+        assert!(!read("--kubernetes off", &[("KUBECONFIG", "/k")]).unwrap().kubernetes);
+    }
+
+    #[test]
+    fn stated_resource_attributes_beat_detected_ones() {
+        let stated = ("OTEL_RESOURCE_ATTRIBUTES", "host.name=a%2Cb,service.name=listed");
+        let node = read("--node-name n1", &[stated, ("OTEL_SERVICE_NAME", "named")]).unwrap().node;
+        assert_eq!(
+            [keys::HOST_NAME, keys::SERVICE_NAME, keys::NODE_NAME].map(|key| node.text(key).unwrap()),
+            ["a,b", "named", "n1"]
+        );
+    }
+}

@@ -1,0 +1,100 @@
+#!/usr/bin/env bash
+# Installs the named groups of tools, unless they are there already. The Makefile calls this.
+set -euo pipefail
+
+cd "$(dirname "$0")/.."
+readonly deps="$PWD/.deps"
+
+fail() {
+  echo "error: $*" >&2
+  exit 1
+}
+
+as_root() {
+  if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+# Each argument is PACKAGE=EVIDENCE: a command or a file whose presence makes the package unnecessary.
+debian() {
+  local missing=() pair
+  for pair in "$@"; do
+    command -v "${pair#*=}" >/dev/null || [ -e "${pair#*=}" ] || missing+=("${pair%%=*}")
+  done
+  [ ${#missing[@]} -gt 0 ] || return 0
+  command -v apt-get >/dev/null || fail "install what Debian calls ${missing[*]}, and try again"
+  echo "Installing ${missing[*]}"
+  as_root apt-get update -qq
+  as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# `into NAME INSTALLER ARGUMENT...` fills .deps/NAME, and does so again only when the arguments change.
+into() {
+  local directory="$deps/$1" installer="$2"
+  shift 2
+  [ "$(cat "$directory/.installed" 2>/dev/null)" != "$*" ] || return 0
+  echo "Installing $* into $directory"
+  rm -rf "$directory"
+  mkdir -p "$deps"
+  "$installer" "$directory" "$@"
+  echo "$*" >"$directory/.installed"
+}
+
+wheel() {
+  local python=python3
+  if ! python3 -m pip --version >/dev/null 2>&1; then
+    debian python3-pip=/usr/bin/pip3 ca-certificates=/etc/ssl/certs/ca-certificates.crt
+    python=/usr/bin/python3
+  fi
+  PIP_ROOT_USER_ACTION=ignore "$python" -m pip install --quiet --no-deps --only-binary :all: --target "$@"
+}
+
+conda() {
+  command -v micromamba >/dev/null || fail "this needs micromamba, to install ${*:2} from conda-forge"
+  micromamba create --quiet --yes --override-channels --channel conda-forge --prefix "$@" >/dev/null
+}
+
+collector() {
+  local manifest="$PWD/scripts/collector-manifest.yaml"
+  command -v go >/dev/null || into go conda go-nocgo
+  mkdir -p "$1"
+  (cd "$1" && PATH="$PATH:$deps/go/bin" go run "$2" --config "$manifest")
+}
+
+for group in "$@"; do
+  case "$group" in
+  build-tools)
+    command -v "${CARGO:-cargo}" >/dev/null || fail "this needs Rust 1.95 or later"
+    debian "clang=${CLANG:-clang}" gcc=cc libc6-dev=/usr/include/stdio.h pkg-config=pkg-config \
+      libelf-dev=/usr/include/libelf.h zlib1g-dev=/usr/include/zlib.h
+    ;;
+  test-tools)
+    debian g++=c++ binutils=nm util-linux=setpriv mount=mount
+    ;;
+  linters)
+    debian shellcheck=shellcheck
+    if ! { cargo clippy --version && cargo fmt --version; } >/dev/null 2>&1; then
+      rustup component add clippy rustfmt || into rust conda rust=1.95
+    fi
+    ;;
+  runtimes)
+    into cudart12 wheel nvidia-cuda-runtime-cu12==12.9.79
+    into cudart13 wheel nvidia-cuda-runtime==13.2.86
+    ;;
+  drivers)
+    into driver575 conda --no-deps cuda-compat-impl=575.57.08
+    into driver595 conda --no-deps cuda-compat-impl=595.45.04
+    ;;
+  nvcc)
+    into nvcc13 conda cuda-nvcc=13.2 cuda-cudart-dev cuda-cudart-static cuda-driver-dev cuda-nvml-dev
+    ;;
+  kubernetes)
+    into kubernetes conda kubernetes-server=1.34 kubernetes-client=1.34 etcd
+    ;;
+  collector)
+    into collector collector go.opentelemetry.io/collector/cmd/builder@v0.165.0 "$(cksum <scripts/collector-manifest.yaml)"
+    ;;
+  *)
+    fail "there is no group of tools called $group"
+    ;;
+  esac
+done
