@@ -90,7 +90,7 @@ impl Loss {
             Self::UnidentifiedProcess => {
                 ("unidentified_process", "All calls of a process that ended before its cgroup could be recorded.")
             }
-            Self::SeriesLimit => ("series_limit", "A sample of a workload that has too many series."),
+            Self::SeriesLimit => ("series_limit", "A sample of a metric that has too many series in one workload."),
             Self::WorkloadLimit => {
                 ("workload_limit", "A sample of a workload that found no room, or a workload's unexported last values.")
             }

@@ -11,16 +11,16 @@ struct Entry {
 }
 
 #[derive(Debug, Default)]
-pub struct Book(BTreeMap<(Metric, Attributes), Entry>);
+pub struct Book(BTreeMap<Metric, BTreeMap<Attributes, Entry>>);
 
 impl Book {
-    /// Adds a sample to its series. Returns false if that would be one series more than `limit`.
+    /// Adds a sample to its series. Returns false if its metric would then have more series than `limit`.
     pub fn add(&mut self, sample: Sample, start_unix_nanos: u64, limit: usize) -> bool {
-        let key = (sample.metric, sample.attributes);
-        if let Some(entry) = self.0.get_mut(&key) {
+        let entries = self.0.entry(sample.metric).or_default();
+        if let Some(entry) = entries.get_mut(&sample.attributes) {
             entry.value.add(&sample.value);
-        } else if self.0.len() < limit {
-            self.0.insert(key, Entry { start_unix_nanos, value: sample.value });
+        } else if entries.len() < limit {
+            entries.insert(sample.attributes, Entry { start_unix_nanos, value: sample.value });
         } else {
             return false;
         }
@@ -29,21 +29,26 @@ impl Book {
 
     /// Takes over the start times of the series that go on from `previous`. A meter that fell was reset.
     pub fn continue_from(&mut self, previous: &Self) {
-        for (key, entry) in &mut self.0 {
-            let Some(earlier) = previous.0.get(key) else { continue };
-            let reset = key.0.definition().kind == Kind::Meter && entry.value.magnitude() < earlier.value.magnitude();
-            if !reset {
-                entry.start_unix_nanos = earlier.start_unix_nanos;
+        for (metric, entries) in &mut self.0 {
+            for (attributes, entry) in entries {
+                let Some(earlier) = previous.0.get(metric).and_then(|entries| entries.get(attributes)) else {
+                    continue;
+                };
+                if metric.definition().kind != Kind::Meter || entry.value.magnitude() >= earlier.value.magnitude() {
+                    entry.start_unix_nanos = earlier.start_unix_nanos;
+                }
             }
         }
     }
 
     pub fn series(&self) -> impl Iterator<Item = Series> {
-        self.0.iter().map(|((metric, attributes), entry)| Series {
-            metric: *metric,
-            attributes: attributes.clone(),
-            start_unix_nanos: entry.start_unix_nanos,
-            value: entry.value.clone(),
+        self.0.iter().flat_map(|(&metric, entries)| {
+            entries.iter().map(move |(attributes, entry)| Series {
+                metric,
+                attributes: attributes.clone(),
+                start_unix_nanos: entry.start_unix_nanos,
+                value: entry.value.clone(),
+            })
         })
     }
 }

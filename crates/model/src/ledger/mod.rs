@@ -22,15 +22,15 @@ pub struct Batch {
 #[derive(Clone, Copy, Debug)]
 pub struct LedgerLimits {
     pub workloads: usize,
-    /// For a workload's totals, and again for the present values from each source.
-    pub series_per_workload: usize,
+    /// Within one workload. For each metric apart, so that a flood of one leaves the others exact.
+    pub series_per_metric: usize,
     /// How long a workload's totals stay after it has ended.
     pub retention: Duration,
 }
 
 impl Default for LedgerLimits {
     fn default() -> Self {
-        Self { workloads: 4096, series_per_workload: 2048, retention: Duration::from_secs(300) }
+        Self { workloads: 4096, series_per_metric: 1024, retention: Duration::from_secs(300) }
     }
 }
 
@@ -99,7 +99,7 @@ impl Ledger {
         for sample in batch.node {
             record(sample, &mut self.node_totals, &mut readings.node, usize::MAX);
         }
-        let limit = self.limits.series_per_workload;
+        let limit = self.limits.series_per_metric;
         for (workload, samples) in batch.workloads {
             let Some(account) = self.account(now, &workload) else {
                 self.lose(Loss::WorkloadLimit, samples.len());

@@ -133,14 +133,14 @@ fn a_full_ledger_gives_up_ended_workloads_but_never_running_ones() {
 }
 
 #[test]
-fn one_workloads_series_are_capped_and_the_excess_is_counted() {
-    let mut ledger = ledger(LedgerLimits { series_per_workload: 3, ..LedgerLimits::default() });
+fn one_metrics_series_are_capped_and_the_excess_is_counted() {
+    let mut ledger = ledger(LedgerLimits { series_per_metric: 3, ..LedgerLimits::default() });
     let errors = (0..10).map(|code| Sample::new(Metric::CallErrors, Attributes::of(keys::ERROR_TYPE, code), 1u64));
     ledger.apply(at(1), batch(vec![(pod("noisy"), errors.collect())]));
-    ledger.apply(at(2), launches("quiet", 1));
-    assert_eq!(ledger.accounts[&pod("noisy").key].totals.series().count(), 3);
+    ledger.apply(at(2), launches("noisy", 1));
+    assert_eq!(ledger.accounts[&pod("noisy").key].totals.series().count(), 4);
     assert_eq!(dropped(&ledger, Loss::SeriesLimit), 7.0);
-    assert!(find(&ledger, 2, Some("quiet"), Metric::KernelLaunches).is_some());
+    assert!(find(&ledger, 2, Some("noisy"), Metric::KernelLaunches).is_some());
 }
 
 proptest! {

@@ -126,7 +126,8 @@ impl Discovery {
     /// Takes hold of all of a process's new files at once, since it may exit while the first is being probed.
     fn candidates(&mut self, pid: u32) -> Vec<Candidate> {
         const MOST_AT_ONCE: usize = 4096;
-        let mut mappings = self.proc.code_mappings(pid).inspect_err(report_hidden).unwrap_or_default();
+        let mut mappings =
+            self.proc.code_mappings(pid).inspect_err(|error| report_hidden(pid, error)).unwrap_or_default();
         let (hasher, seen) = &mut self.recently_seen;
         mappings.retain(|mapping| seen.insert(hasher.hash_one((pid, mapping))));
         // Only the order depends on the name.
@@ -181,11 +182,11 @@ impl Discovery {
     }
 }
 
-fn report_hidden(error: &io::Error) {
+fn report_hidden(pid: u32, error: &io::Error) {
     static SAID: Once = Once::new();
     if error.kind() == io::ErrorKind::PermissionDenied {
         SAID.call_once(|| {
-            warn!("some processes' libraries cannot be seen; that takes CAP_SYS_PTRACE and no AppArmor confinement")
+            warn!("the libraries of process {pid} cannot be seen; that can take CAP_SYS_PTRACE and no AppArmor profile")
         });
     }
 }

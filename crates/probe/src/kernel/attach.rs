@@ -130,7 +130,7 @@ impl Programs {
     }
 
     fn link_group(&self, file: &Path, probes: &[Probe]) -> io::Result<(Vec<OwnedFd>, Vec<OwnedFd>)> {
-        if self.mode == Mode::Sessions {
+        if self.mode == Mode::Sessions && probes.iter().any(is_timed) {
             return Ok((self.link(Handler::Session, file, probes)?, Vec::new()));
         }
         let timed: Vec<_> = probes.iter().copied().filter(is_timed).collect();

@@ -147,8 +147,8 @@ fn a_function_with_no_emulated_instruction_is_reported_and_probed_only_on_reques
     for (flags, launches) in [("", None), ("--allow-single-step", Some(5.0))] {
         let agent = agent().flags(flags).start();
         workload.call(5, DRIVER_LAUNCH);
-        workload.call(1, "cuLaunchKernelEx 0");
-        let points = agent.wait_for(CALLS, &[("cuda.function", "cuLaunchKernelEx")], 1.0);
+        workload.call(1, "cuMemAlloc_v2 out 1");
+        let points = agent.wait_for(CALLS, &[("cuda.function", "cuMemAlloc")], 1.0);
         assert_eq!(points.having(&[("cuda.function", "cuLaunchKernel")]).total(CALLS), launches);
         let unprobed = points.by("warpwatch_probe_unprobed_functions", "reason")["no_safe_site"];
         assert_eq!(unprobed > 0.0, launches.is_none());

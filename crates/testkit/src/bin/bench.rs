@@ -1,0 +1,111 @@
+//! `make bench`: how soon a new library is probed, what a probe adds to a launch, and what the agent itself costs.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use warpwatch_testkit::build::Workshop;
+use warpwatch_testkit::{Agent, AgentBuilder, Workload, installed};
+
+const KERNELS: [(&str, &str); 3] = [
+    ("every feature", ""),
+    ("no sessions, no perf events", "--disable-kernel-features uprobe_sessions,mmap_events"),
+    ("no uprobe_multi", "--disable-kernel-features uprobe_multi"),
+];
+const ROUNDS: usize = 9;
+const LAUNCHES: u32 = 300_000;
+const OBSERVATION: Duration = Duration::from_secs(20);
+
+fn main() {
+    let binary = std::env::args().nth(1).expect("usage: bench PATH_OF_WARPWATCH");
+    let workshop = Workshop::default();
+    let caller = workshop.caller();
+    let libraries = [
+        ("libcudart 12", installed::runtimes()[0].clone(), "cudaLaunchKernel", "cudaStreamSynchronize"),
+        ("libcuda 595", installed::drivers()[1].clone(), "cuLaunchKernel", "cuStreamSynchronize_ptsz"),
+    ];
+    let start = |flags: &str| AgentBuilder::new(&binary).flags(flags).start();
+
+    println!("Milliseconds from mapping a new file until it is probed: median (slowest) of {ROUNDS}");
+    for (kernel, flags) in KERNELS {
+        for (name, library, launch, other) in &libraries {
+            let [launch, other] = [launch, other].map(|function| {
+                let delays = (0..ROUNDS).map(|round| {
+                    let (_agent, copy) = (start(flags), workshop.copy(library, "copy/library.so"));
+                    // Spreads the rounds over the polling interval.
+                    std::thread::sleep(Duration::from_millis(11) * round as u32);
+                    let delay = measure(&caller, None, &format!("await-probe {} {function}", copy.display()));
+                    fs::remove_file(copy).expect("our own file");
+                    delay / 1000.0
+                });
+                summary(delays.collect())
+            });
+            println!("  {kernel:<28} {name:<13} launches {launch:<12} synchronization {other}");
+        }
+    }
+
+    println!("Nanoseconds for each launch, with no GPU behind it: median (slowest) of {ROUNDS} times {LAUNCHES}");
+    for flags in [None, Some("--timing off"), Some("--timing sampled"), Some("--timing all")] {
+        let _agent = flags.map(start);
+        let costs = libraries.each_ref().map(|(name, library, launch, _)| {
+            let probed = flags.map(|_| format!("await-probe {} {launch}", library.display()));
+            let rounds = (0..ROUNDS).map(|_| {
+                let first = probed.clone().unwrap_or_else(|| format!("load {}", library.display()));
+                measure(&caller, Some(&first), &format!("time {LAUNCHES} {launch} 1 1 1 1 1 1 1"))
+            });
+            format!("{name} {:<12}", summary(rounds.collect()))
+        });
+        println!("  {:<28} {}", flags.unwrap_or("no agent"), costs.join(" "));
+    }
+
+    println!("The agent beside one process that launches flat out, over {OBSERVATION:?}");
+    for (kernel, flags) in &KERNELS[..2] {
+        let mut workload = Workload::start(&mut Command::new(&caller));
+        workload.load(&libraries[0].1);
+        let agent = start(flags);
+        workload.ask("flood cudaLaunchKernel 1 1 1 1 1");
+        let (began, before) = (Instant::now(), cpu_seconds(&agent));
+        std::thread::sleep(OBSERVATION);
+        let share = (cpu_seconds(&agent) - before) / began.elapsed().as_secs_f64() * 100.0;
+        let resident = field(Path::new(&format!("/proc/{}/status", agent.pid())), "VmRSS:") / 1024.0;
+        println!(
+            "  {kernel:<28} {share:.2}% of a core, {resident:.0} MiB resident, {:.0} MiB of BPF maps",
+            map_mebibytes(&agent)
+        );
+    }
+}
+
+fn measure(caller: &Path, preparation: Option<&str>, command: &str) -> f64 {
+    let mut workload = Workload::start(&mut Command::new(caller));
+    preparation.map(|line| workload.ask(line));
+    workload.ask(command).parse().expect("a number")
+}
+
+fn summary(mut values: Vec<f64>) -> String {
+    values.sort_by(f64::total_cmp);
+    format!("{:.0} ({:.0})", values[values.len() / 2], values[values.len() - 1])
+}
+
+/// The first number after `name` in a file, or zero.
+fn field(file: &Path, name: &str) -> f64 {
+    let text = fs::read_to_string(file).unwrap_or_default();
+    text.split_once(name).and_then(|(_, rest)| rest.split_whitespace().next()?.parse().ok()).unwrap_or_default()
+}
+
+fn entries(agent: &Agent, directory: &str) -> impl Iterator<Item = std::path::PathBuf> {
+    fs::read_dir(format!("/proc/{}/{directory}", agent.pid()))
+        .expect("the agent runs")
+        .flatten()
+        .map(|entry| entry.path())
+}
+
+fn cpu_seconds(agent: &Agent) -> f64 {
+    entries(agent, "task").map(|thread| field(&thread.join("schedstat"), "") / 1e9).sum()
+}
+
+fn map_mebibytes(agent: &Agent) -> f64 {
+    let maps = entries(agent, "fdinfo").map(|file| (field(&file, "map_id:") as u64, field(&file, "memlock:")));
+    let by_id: std::collections::BTreeMap<_, _> = maps.filter(|&(id, _)| id != 0).collect();
+    by_id.values().sum::<f64>() / 1024.0 / 1024.0
+}
