@@ -4,7 +4,8 @@ CARGO ?= cargo
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 AGENT := $(abspath $(TARGET)/release/warpwatch)
 # Loading BPF programs and making cgroups take root. Compiling does not.
-AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo -E)
+PASSED_ON := RUST_TEST_THREADS,PROPTEST_RNG_SEED,AGENT_BINARY
+AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=$(PASSED_ON))
 TEST := $(if $(AS_ROOT),CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_RUNNER='$(AS_ROOT)') $(CARGO) test --locked --workspace
 INSTALL := scripts/install.sh
 

@@ -47,28 +47,28 @@ static __always_inline bool on_entry(struct pt_regs *regs, u32 cookie)
 		return false;
 
 	struct sizes sizes = read_sizes(regs, thread, function, cookie);
-	struct cell_key key = { .process = thread->process, .function = index };
+	struct frame hit = frame_at(regs, function, cookie);
+	enum relation relation = relate(thread, &hit, function->shape >= SHAPE_LAUNCH_DIM3, sizes.size);
+	struct cell_key key = { .process = thread->process, .function = relation == FORWARDED_CALL ? thread->shim_function : index };
 	struct call *call = &thread->call;
-	enum relation relation = relate(call, regs, function, cookie, sizes.size);
 
+	if (cookie & COOKIE_SHIM) {
+		thread->shim = hit;
+		thread->shim_function = key.function;
+		thread->shim_is_nested = relation == NESTED_CALL;
+	}
 	if (relation == NESTED_CALL)
 		return false;
 	if (relation == NEW_CALL)
 		count_call(&key, function->shape, &sizes);
 
 	*call = (struct call){
-		.slot = regs->sp,
+		.frame = hit,
 		.size = sizes.size,
 		.pointer = regs->di,
-		.innermost_ip = regs->ip,
-		.innermost_cookie = cookie,
-		.cookie = cookie,
-		.operation = function->operation,
+		.function = key.function,
 		.shape = function->shape,
-		.is_runtime = function->is_runtime,
 	};
-	bpf_probe_read_user(&call->return_address, sizeof(call->return_address), (void *)regs->sp);
-
 	if (!(cookie & COOKIE_TIMED) || ((cookie & COOKIE_SAMPLED) && bpf_get_prandom_u32() % SAMPLE_ONE_IN))
 		return false;
 	if (call->shape == SHAPE_FREE) {
@@ -85,9 +85,11 @@ static __always_inline void record_allocation(struct cell_key *key, const struct
 {
 	u64 address = 0;
 
-	add_to_cell(key, SERIES_ALLOCATED, 0, call->size);
+	// The agent clears up only after a process that has this cell.
+	if (!add_to_cell(key, SERIES_ALLOCATED, 0, call->size))
+		return;
 	if (bpf_probe_read_user(&address, sizeof(u32), (void *)call->pointer) ||
-	    (!(call->cookie & COOKIE_NARROW) && bpf_probe_read_user(&address, sizeof(u64), (void *)call->pointer))) {
+	    (!(call->frame.cookie & COOKIE_NARROW) && bpf_probe_read_user(&address, sizeof(u64), (void *)call->pointer))) {
 		lose(LOSS_UNREADABLE_ARGUMENTS);
 		return;
 	}
@@ -103,16 +105,18 @@ static __always_inline void on_return(struct pt_regs *regs)
 	struct thread *thread = bpf_map_lookup_elem(&threads, &tid);
 
 	// Nested calls return through here too, deeper in the stack.
-	if (!thread || !thread->call.started_ns || regs->sp != thread->call.slot + 8)
+	if (!thread || !thread->call.started_ns || regs->sp != thread->call.frame.slot + 8)
 		return;
 
 	struct call *call = &thread->call;
-	struct cell_key key = { .process = thread->process, .function = call->cookie & COOKIE_FUNCTION };
+	struct cell_key key = { .process = thread->process, .function = call->function };
 	u64 elapsed = now - call->started_ns;
 	s32 status = regs->ax;
 
 	call->started_ns = 0;
-	call->slot = 0;
+	call->frame.slot = 0;
+	if (thread->shim.slot < regs->sp)
+		thread->shim.slot = 0;
 	add_to_cell(&key, SERIES_DURATION, duration_bucket(elapsed), elapsed);
 	if (status)
 		add_to_cell(&key, SERIES_ERROR, status, 0);
@@ -159,9 +163,16 @@ int multi_return(struct pt_regs *regs)
 	return 0;
 }
 
-// Never attached itself. Kernels before 5.15 have no cookies, so each site gets a copy with its own patched in.
 SEC("uprobe")
 int single_entry(struct pt_regs *regs)
+{
+	on_entry(regs, bpf_get_attach_cookie(regs));
+	return 0;
+}
+
+// Never attached itself. Kernels before 5.15 have no cookies, so each site gets a copy with its own patched in.
+SEC("uprobe")
+int entry_template(struct pt_regs *regs)
 {
 	u64 cookie;
 

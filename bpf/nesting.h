@@ -6,7 +6,7 @@
 
 enum relation {
 	NEW_CALL,
-	// A shim handed the call to the real function, where it can be timed.
+	// A wrapper handed its call to the real function, where it can be timed.
 	FORWARDED_CALL,
 	NESTED_CALL,
 };
@@ -22,41 +22,68 @@ static __always_inline bool newer_link_saw_this_hit(struct thread *thread, u64 i
 	return seen;
 }
 
+static __always_inline u64 read_slot(u64 slot)
+{
+	u64 address = 0;
+
+	bpf_probe_read_user(&address, sizeof(address), (void *)slot);
+	return address;
+}
+
+static __always_inline struct frame frame_at(struct pt_regs *regs, const struct function *function, u32 cookie)
+{
+	return (struct frame){
+		.slot = regs->sp,
+		.return_address = read_slot(regs->sp),
+		.cookie = cookie,
+		.operation = function->operation,
+		.is_runtime = function->is_runtime,
+	};
+}
+
 // What the kernel puts in place of a return address for a return probe, ours or another tool's.
-static __always_inline u64 return_trampoline(void)
+static __always_inline bool is_trampoline(u64 address)
 {
 	struct task_struct *task = (struct task_struct *)bpf_get_current_task();
 
-	return BPF_CORE_READ(task, mm, uprobes_state.xol_area, vaddr);
+	return address && address == BPF_CORE_READ(task, mm, uprobes_state.xol_area, vaddr);
 }
 
-static __always_inline enum relation relate(struct call *outer, struct pt_regs *regs, const struct function *function,
-					    u32 cookie, u64 size)
+// A call is still running while its stack slot holds its return address.
+static __always_inline bool is_running(const struct frame *frame)
 {
-	u32 innermost = outer->innermost_cookie;
-	bool passed_on = (innermost & COOKIE_SHIM) && !((innermost ^ cookie) & COOKIE_FUNCTION) &&
-			 outer->innermost_ip != regs->ip;
-	bool same_operation = outer->operation == function->operation;
+	u64 address = read_slot(frame->slot);
+
+	return address == frame->return_address || is_trampoline(address);
+}
+
+// A wrapper library may first make calls of its own, may choose another function of the same kind, and may jump to it.
+static __always_inline bool continues_shim(const struct frame *shim, const struct frame *hit)
+{
+	bool other_file = (shim->cookie ^ hit->cookie) >> COOKIE_EPOCH_SHIFT;
+
+	return hit->slot <= shim->slot && other_file && shim->operation == hit->operation &&
+	       shim->is_runtime == hit->is_runtime && is_running(shim);
+}
+
+static __always_inline enum relation relate(struct thread *thread, const struct frame *hit, bool is_launch, u64 size)
+{
+	struct call *outer = &thread->call;
+	const struct frame *frame = &outer->frame;
+	bool same_operation = frame->operation == hit->operation;
+
+	if (outer->started_ns && hit->slot <= frame->slot && is_trampoline(read_slot(frame->slot)))
+		return NESTED_CALL;
+	if (continues_shim(&thread->shim, hit)) {
+		thread->shim.slot = 0;
+		return thread->shim_is_nested ? NESTED_CALL : FORWARDED_CALL;
+	}
+	if (!frame->is_runtime || hit->is_runtime || outer->reached_driver || hit->slot >= frame->slot)
+		return NEW_CALL;
 	// A runtime call that failed early leaves its slot behind, and the stack may never overwrite it.
 	// So it claims one driver call of its own kind at most, and a launch only one with its own grid.
-	bool claimed = outer->is_runtime && !function->is_runtime && !outer->reached_driver && regs->sp < outer->slot &&
-		       !(same_operation && function->shape >= SHAPE_LAUNCH_DIM3 && size != outer->size);
-	u64 in_slot = 0;
-
-	if (regs->sp > outer->slot || !(passed_on || claimed || outer->started_ns))
+	if ((same_operation && is_launch && size != outer->size) || !is_running(frame))
 		return NEW_CALL;
-
-	// The outer call is still running while its stack slot holds its return address.
-	bpf_probe_read_user(&in_slot, sizeof(in_slot), (void *)outer->slot);
-
-	bool diverted = in_slot && in_slot != outer->return_address && in_slot == return_trampoline();
-
-	if (!diverted && (in_slot != outer->return_address || !(passed_on || claimed)))
-		return NEW_CALL;
-	if (passed_on && !outer->started_ns && !((outer->cookie ^ cookie) & COOKIE_FUNCTION))
-		return FORWARDED_CALL;
-	outer->reached_driver |= same_operation;
-	outer->innermost_ip = regs->ip;
-	outer->innermost_cookie = cookie;
+	outer->reached_driver = same_operation;
 	return NESTED_CALL;
 }

@@ -4,32 +4,40 @@
 
 #include "shared.h"
 
-// The outermost probed call that a thread is in, or was last in.
-struct call {
-	// Where its return address lies on the stack. Zero once it is known to have returned.
+// The entry to a probed function.
+struct frame {
+	// Where its return address lies on the stack. Zero once the frame is known to be over.
 	u64 slot;
 	u64 return_address;
+	u32 cookie;
+	u8 operation;
+	u8 is_runtime;
+};
+
+// The outermost probed call that a thread is in, or was last in.
+struct call {
+	struct frame frame;
 	// Zero if it is not timed.
 	u64 started_ns;
 	u64 size;
 	u64 pointer;
-	// The deepest probed function that the call has reached so far.
-	u64 innermost_ip;
-	u32 innermost_cookie;
-	u32 cookie;
-	u8 operation;
+	// The function under whose name it was counted.
+	u16 function;
 	u8 shape;
-	u8 is_runtime;
 	bool reached_driver;
 };
 
 struct thread {
 	struct process_key process;
 	struct call call;
+	// A wrapper library's function that has not yet passed its call on.
+	struct frame shim;
 	// Here and not on the stack, where kernels before 5.12 refuse a variable index.
 	u64 arguments[8];
 	u64 last_ip;
 	u16 last_epoch;
+	u16 shim_function;
+	bool shim_is_nested;
 };
 
 #define TABLE(name, kind, key_type, value_type, entries) \

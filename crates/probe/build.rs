@@ -16,6 +16,8 @@ fn main() {
         let built = SkeletonBuilder::new()
             .source(sources.join(format!("{name}.bpf.c")))
             .clang(&clang)
+            // A missing formatter is skipped, while rustup's stand-in for one that is not installed fails the build.
+            .rustfmt("/nonexistent")
             // From v3 on, newer compilers emit atomic instructions that kernels before 5.12 refuse.
             .clang_args(["-mcpu=v2", "-Wall", "-Wextra", "-Werror"])
             .build_and_generate(output.join(format!("{name}.skel.rs")));

@@ -10,6 +10,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use nvml_wrapper::Nvml;
+use tracing::warn;
 use warpwatch_model::{Attributes, Metric, ProcessSamples, Report, Sample, Source, Status, keys};
 use warpwatch_process::ProcRoot;
 
@@ -38,12 +39,14 @@ pub struct NvidiaGpus {
     nvml: Option<Nvml>,
     /// When and why NVML last failed.
     failure: Option<(Instant, String)>,
+    /// What was wrong with single GPUs in the last round.
+    unreadable: Vec<String>,
     owners: Owners,
 }
 
 impl NvidiaGpus {
     pub fn new(options: Options) -> Self {
-        Self { owners: Owners::new(options.proc.clone()), options, nvml: None, failure: None }
+        Self { owners: Owners::new(options.proc.clone()), options, nvml: None, failure: None, unreadable: Vec::new() }
     }
 
     /// Blocks for as long as the driver does.
@@ -63,7 +66,9 @@ impl NvidiaGpus {
         // After a failure the library is shut down, so that the next attempt starts afresh.
         let nvml = self.nvml.take().map_or_else(|| load::nvml(&self.options), Ok);
         match nvml.and_then(|nvml| Ok((readings::read_all(&nvml)?, nvml))) {
-            Ok((gpus, nvml)) => {
+            Ok(((gpus, failures), nvml)) => {
+                failures.iter().filter(|failure| !self.unreadable.contains(failure)).for_each(|news| warn!("{news}"));
+                self.unreadable = failures;
                 self.nvml = Some(nvml);
                 Ok(gpus)
             }

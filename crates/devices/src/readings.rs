@@ -21,10 +21,11 @@ pub struct Gpu {
     pub users: BTreeMap<u32, User>,
 }
 
-pub fn read_all(nvml: &Nvml) -> Result<Vec<Gpu>, String> {
+/// The GPUs that answer, and what is wrong with the others.
+pub fn read_all(nvml: &Nvml) -> Result<(Vec<Gpu>, Vec<String>), String> {
     let count = nvml.device_count().map_err(|error| format!("NVML cannot count the GPUs: {error}"))?;
     let driver_version = nvml.sys_driver_version().ok();
-    let (mut gpus, mut failure) = (Vec::new(), None);
+    let (mut gpus, mut failures) = (Vec::new(), Vec::new());
     for index in 0..count {
         match nvml.device_by_index(index).and_then(|device| Ok((device.uuid()?, device))) {
             Ok((uuid, device)) => {
@@ -32,10 +33,10 @@ pub fn read_all(nvml: &Nvml) -> Result<Vec<Gpu>, String> {
                     identity(&device, &uuid, index).with_optional(keys::HW_DRIVER_VERSION, driver_version.as_deref());
                 gpus.push(Gpu { uuid, samples: samples(&device, &identity), users: users(&device) });
             }
-            Err(error) => failure = Some(format!("NVML can open none of the {count} GPUs: {error}")),
+            Err(error) => failures.push(format!("GPU {index} cannot be read: {error}")),
         }
     }
-    failure.filter(|_| gpus.is_empty()).map_or(Ok(gpus), Err)
+    if gpus.is_empty() && !failures.is_empty() { Err(failures.join("; ")) } else { Ok((gpus, failures)) }
 }
 
 fn identity(device: &Device, uuid: &str, index: u32) -> Attributes {

@@ -169,6 +169,23 @@ async fn a_busy_receiver_is_tried_again_and_a_refusal_is_not() {
 }
 
 #[tokio::test]
+async fn refused_deltas_are_never_repeated_but_those_that_were_turned_away_unread_are() {
+    let delta = [("METRICS_TEMPORALITY_PREFERENCE", "delta")];
+    for protocol in PROTOCOLS {
+        for (answer, rejected, later) in [(Answer::Refuse("out of order"), 2, 0.0), (Answer::Unauthorized, 0, 7.0)] {
+            let receiver = Receiver::plain();
+            let mut exporter = exporter(&receiver.endpoint, protocol, &delta);
+            receiver.answer(answer);
+            let outcome = exporter.export(&snapshot(1, 1)).await;
+            assert_eq!((outcome.rejected, outcome.failed, receiver.requests().len()), (rejected, 2 - rejected, 1));
+            receiver.answer(Answer::Accept);
+            exporter.export(&snapshot(1, 1)).await;
+            assert_eq!(receiver.points().total("gpu.cuda.calls"), Some(later));
+        }
+    }
+}
+
+#[tokio::test]
 async fn a_silent_or_absent_receiver_costs_only_the_timeout() {
     for protocol in PROTOCOLS {
         let receiver = Receiver::plain();

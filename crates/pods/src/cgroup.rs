@@ -7,6 +7,8 @@
 pub struct Placement {
     pub pod_uid: Option<String>,
     pub container_id: Option<String>,
+    /// It lies beside the reader's own container, so a cgroup namespace may be hiding the pod that both are in.
+    pub is_neighbour: bool,
 }
 
 impl Placement {
@@ -21,10 +23,16 @@ impl Placement {
         // The first pod and the first container in it, for a container may name the cgroups below its own anything.
         match names.iter().enumerate().find_map(|(at, name)| Some((at, pod_uid(name)?))) {
             Some((at, uid)) => {
-                Self { pod_uid: Some(uid), container_id: names[at + 1..].iter().find_map(|name| container_id(name)) }
+                let container_id = names[at + 1..].iter().find_map(|name| container_id(name));
+                Self { pod_uid: Some(uid), container_id, is_neighbour: false }
             }
-            // The last, since the node itself may be a container.
-            None => Self { pod_uid: None, container_id: names.iter().rev().find_map(|name| container_id(name)) },
+            None => match names[..] {
+                ["", "..", name, ..] if container_id(name).is_some() => {
+                    Self { pod_uid: None, container_id: container_id(name), is_neighbour: true }
+                }
+                // The last, since the node itself may be a container.
+                _ => Self { container_id: names.iter().rev().find_map(|name| container_id(name)), ..Self::default() },
+            },
         }
     }
 }
@@ -36,8 +44,12 @@ fn pod_uid(name: &str) -> Option<String> {
         None => name.strip_prefix("pod")?.into(),
     };
     let is_uuid = uid.split('-').map(str::len).eq([8, 4, 4, 4, 12]) && uid.split('-').all(is_hex);
-    // A static pod's is a hash of its manifest.
-    (is_uuid || (uid.len() == 32 && is_hex(&uid))).then_some(uid)
+    (is_uuid || is_static_pod_hash(&uid)).then_some(uid)
+}
+
+/// A static pod's UID is a hash of its manifest.
+pub fn is_static_pod_hash(uid: &str) -> bool {
+    uid.len() == 32 && is_hex(uid)
 }
 
 /// `<id>`, `<runtime>-<id>` or `<runtime>-<id>.scope`.

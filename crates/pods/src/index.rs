@@ -61,8 +61,8 @@ impl PodIndex {
         let id = placement.container_id.as_ref();
         let entry = match &placement.pod_uid {
             Some(uid) => self.0.get(uid)?,
-            // From the agent's own pod, the cgroup namespace hides the UID.
-            None => id.and(self.0.values().find(|entry| entry.container_named_by(id).is_some()))?,
+            None if placement.is_neighbour => self.0.values().find(|entry| entry.container_named_by(id).is_some())?,
+            None => return None,
         };
         let only_container = match entry.pod.containers.as_slice() {
             [only] if id.is_some() => Some(only.name.as_str()),

@@ -4,6 +4,8 @@ use k8s_openapi::api::core::v1::{ContainerState, ContainerStatus, Pod};
 use kube::ResourceExt;
 use warpwatch_model::{Attributes, keys};
 
+use crate::cgroup::is_static_pod_hash;
+
 /// The kubelet names a static pod's cgroup by this, while the API shows a mirror pod with another UID.
 const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
 
@@ -34,7 +36,7 @@ impl PodInfo {
             .with_optional(keys::NAMESPACE_NAME, pod.namespace())
             .overlaid(&owners(pod));
         Some(Self {
-            cgroup_uid: pod.annotations().get(MIRROR_ANNOTATION).unwrap_or(&uid).clone(),
+            cgroup_uid: static_pod_hash(pod).unwrap_or(&uid).clone(),
             uid,
             finished: matches!(phase, Some("Succeeded" | "Failed")),
             containers: containers(pod),
@@ -54,6 +56,12 @@ impl PodInfo {
             .with_optional(keys::CONTAINER_IMAGE_NAME, container.image.as_deref().map(image_name))
             .overlaid(&self.attributes)
     }
+}
+
+/// Only a hash is believed, so that the annotation cannot claim an ordinary pod's cgroup.
+fn static_pod_hash(pod: &Pod) -> Option<&String> {
+    let owned_by_a_node = pod.owner_references().iter().any(|owner| owner.kind == "Node");
+    pod.annotations().get(MIRROR_ANNOTATION).filter(|hash| owned_by_a_node && is_static_pod_hash(hash))
 }
 
 fn containers(pod: &Pod) -> Vec<Container> {

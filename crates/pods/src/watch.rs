@@ -10,7 +10,7 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::api::ListParams;
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, Client};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 use warpwatch_model::{Status, explain};
 
 use crate::PodEvent;
@@ -18,17 +18,20 @@ use crate::pod::PodInfo;
 
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 const LONGEST_RETRY: Duration = Duration::from_secs(15);
+/// A watch that the server refuses fails within this, right after a listing that it allowed.
+const HOLDS_AFTER: Duration = Duration::from_millis(500);
+const STEADY_AFTER: Duration = Duration::from_secs(30);
 const ANSWER_WITHIN: Duration = Duration::from_secs(10);
 
 /// Runs for ever. After any failure it lists the pods again, and until then what was known stays.
 pub async fn watch_pods(node: &str, on_event: impl Fn(PodEvent), on_status: impl Fn(Status)) {
     let mut delay = FIRST_RETRY;
     loop {
-        let on_listed = || {
+        let began = Instant::now();
+        let Err(failure) = follow(node, &on_event, || on_status(Status::Up)).await;
+        if began.elapsed() > STEADY_AFTER {
             delay = FIRST_RETRY;
-            on_status(Status::Up);
-        };
-        let Err(failure) = follow(node, &on_event, on_listed).await;
+        }
         if let Some(reason) = failure {
             on_status(Status::Down(reason));
         }
@@ -49,16 +52,25 @@ pub async fn list_pods(node: &str) -> Result<Vec<PodEvent>, String> {
 async fn follow(
     node: &str,
     on_event: impl Fn(PodEvent),
-    mut on_listed: impl FnMut(),
+    on_established: impl Fn(),
 ) -> Result<Infallible, Option<String>> {
     // The server's cache may answer the listing: a pod that it lacks arrives through the watch.
     let config = watcher::Config::default().fields(&on_node(node)).any_semantic();
     let mut events = pin!(watcher::watcher(pods().await?, config));
     let mut listing = Some(HashSet::new());
+    let mut established_at = None;
     loop {
-        let event = match listing {
-            Some(_) => timeout(ANSWER_WITHIN, events.next()).await.map_err(|_| no_answer())?,
-            None => events.next().await,
+        let event = match (&listing, established_at) {
+            (Some(_), _) => timeout(ANSWER_WITHIN, events.next()).await.map_err(|_| no_answer())?,
+            (None, None) => events.next().await,
+            (None, Some(moment)) => {
+                let Ok(event) = timeout_at(moment, events.next()).await else {
+                    established_at = None;
+                    on_established();
+                    continue;
+                };
+                event
+            }
         };
         match event.ok_or(None)? {
             Ok(Event::Init) => listing = Some(HashSet::new()),
@@ -72,7 +84,7 @@ async fn follow(
             Ok(Event::Delete(pod)) => PodInfo::of(&pod).into_iter().map(PodEvent::Deleted).for_each(&on_event),
             Ok(Event::InitDone) => {
                 on_event(PodEvent::Listed(listing.take().unwrap_or_default()));
-                on_listed();
+                established_at = Some(Instant::now() + HOLDS_AFTER);
             }
             Err(watcher::Error::WatchError(status)) if status.code == 410 => return Err(None),
             Err(watcher::Error::InitialListFailed(error) | watcher::Error::WatchStartFailed(error)) => {

@@ -10,16 +10,19 @@ mod reader;
 
 use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
+use std::time::Duration;
 
 pub use functions::{FUNCTIONS, Function, Layer};
 pub use inspect::{FileReport, FunctionReport, inspect};
 pub use kernel::Error;
 pub use options::{Api, Feature, Options, Timing};
-use warpwatch_model::Report;
+use warpwatch_model::{Report, Status};
 
 use crate::discovery::{Coverage, Discovery};
 use crate::kernel::Programs;
 use crate::reader::Reader;
+
+const STALLED_AFTER: Duration = Duration::from_secs(30);
 
 /// The running capture. Probes stay attached until the process ends.
 pub struct Capture {
@@ -59,7 +62,7 @@ impl Capture {
     }
 
     /// What has happened since the last report. `gpu_pids` are the processes that a driver says compute on a GPU.
-    pub fn report(&mut self, gpu_pids: Vec<u32>) -> Result<Report, Error> {
+    pub fn report(&mut self, gpu_pids: Vec<u32>) -> Result<(Report, Status), Error> {
         if self.discovery.is_finished() {
             return Err(Error::DiscoveryEnded);
         }
@@ -68,6 +71,12 @@ impl Capture {
         coverage.gpu_pids = gpu_pids;
         report.node.extend(coverage.node.iter().cloned());
         report.processes.extend(coverage.uncovered.iter().cloned());
-        Ok(report)
+        let status = match coverage.caught_up.is_some_and(|at| at.elapsed() > STALLED_AFTER) {
+            true => {
+                Status::Down("new libraries are not being probed; a file system that workloads use may hang".into())
+            }
+            false => Status::Up,
+        };
+        Ok((report, status))
     }
 }

@@ -34,17 +34,20 @@ impl Api {
 pub enum Feature {
     UprobeSessions,
     UprobeMulti,
+    AttachCookies,
     MmapEvents,
     FindVma,
 }
 
 impl Feature {
-    pub const ALL: [Self; 4] = [Self::UprobeSessions, Self::UprobeMulti, Self::MmapEvents, Self::FindVma];
+    pub const ALL: [Self; 5] =
+        [Self::UprobeSessions, Self::UprobeMulti, Self::AttachCookies, Self::MmapEvents, Self::FindVma];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::UprobeSessions => "uprobe_sessions",
             Self::UprobeMulti => "uprobe_multi",
+            Self::AttachCookies => "attach_cookies",
             Self::MmapEvents => "mmap_events",
             Self::FindVma => "find_vma",
         }

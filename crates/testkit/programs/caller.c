@@ -106,15 +106,11 @@ static double nanoseconds(void)
 
 static double await_probe(const char *path, const char *name)
 {
-	char before[16];
 	double start = nanoseconds();
 
 	load(path);
-
-	void *code = find(name);
-
-	memcpy(before, code, sizeof(before));
-	while (*(unsigned char *)code != 0xcc && !memcmp(before, code, sizeof(before)))
+	// A breakpoint, at either of the sites that NVIDIA's prologues have.
+	for (volatile unsigned char *code = find(name); code[0] != 0xcc && code[10] != 0xcc;)
 		usleep(200);
 	return (nanoseconds() - start) / 1e3;
 }

@@ -15,7 +15,16 @@ extern "C" int cuMemAlloc_v2(unsigned long long *address, size_t size)
 	return real(cuMemAlloc_v2, "cuMemAlloc_v2")(address, size);
 }
 
+extern "C" int cuEventRecord(void *event, void *stream);
+extern "C" int cuMemAllocManaged(unsigned long long *address, size_t size, unsigned flags);
+
+extern "C" int cuMemAllocAsync(unsigned long long *address, size_t size, void *)
+{
+	return cuMemAllocManaged(address, size, 1);
+}
+
 extern "C" int cuGraphLaunch(void *graph, void *stream)
 {
+	cuEventRecord(nullptr, stream);
 	return real(cuGraphLaunch, "cuGraphLaunch")(graph, stream);
 }

@@ -9,7 +9,7 @@
 #include "cuda_abi.h"
 #include "process_state.h"
 
-enum { SUCCESS = 0, INVALID_VALUE = 1, OUT_OF_MEMORY = 2 };
+static const CUresult SUCCESS = 0, INVALID_VALUE = 1, OUT_OF_MEMORY = 2;
 
 // An address is a serial number above the allocation's size, so that freeing it needs no table.
 #define SIZE_BITS 37

@@ -21,7 +21,7 @@ pub struct ControlPlane {
 }
 
 impl ControlPlane {
-    /// With the namespace `ml`, and a user `agent` who may list and watch pods. A user `nobody` may do nothing.
+    /// With the namespace `ml`, and a user `agent` who may list and watch pods. A user `lister` may only list them.
     pub fn start() -> Self {
         let directory = tempfile::tempdir().expect("a temporary directory");
         let [etcd_url, peer_url] = [free_port(), free_port()].map(|port| format!("http://127.0.0.1:{port}"));
@@ -32,14 +32,16 @@ impl ControlPlane {
                 .args(["--initial-cluster", &format!("default={peer_url}"), "--data-dir"])
                 .arg(directory.path().join("etcd")),
         );
-        let tokens = "admin,admin,1,system:masters\nagent,agent,2\nnobody,nobody,3\n";
+        let tokens = "admin,admin,1,system:masters\nagent,agent,2\nlister,lister,3\n";
         fs::write(directory.path().join("tokens.csv"), tokens).expect("a writable directory");
         let mut plane =
             Self { api_server: None, _etcd: etcd, pki: Pki::default(), directory, etcd_url, port: free_port() };
         plane.start_api_server();
         plane.kubectl("create namespace ml");
-        plane.kubectl("create clusterrole agent --verb=list,watch --resource=pods");
-        plane.kubectl("create clusterrolebinding agent --clusterrole=agent --user=agent");
+        for (user, verbs) in [("agent", "list,watch"), ("lister", "list")] {
+            plane.kubectl(&format!("create clusterrole {user} --verb={verbs} --resource=pods"));
+            plane.kubectl(&format!("create clusterrolebinding {user} --clusterrole={user} --user={user}"));
+        }
         plane
     }
 

@@ -44,6 +44,7 @@ pub enum Answer {
     Busy(Option<u64>),
     /// 400 or INVALID_ARGUMENT.
     Refuse(&'static str),
+    Unauthorized,
     Silence,
 }
 
@@ -177,6 +178,7 @@ async fn receive_http(State(shared): State<Shared>, headers: HeaderMap, body: By
         Err(Answer::Busy(Some(seconds))) => {
             (StatusCode::SERVICE_UNAVAILABLE, [("retry-after", seconds.to_string())]).into_response()
         }
+        Err(Answer::Unauthorized) => StatusCode::UNAUTHORIZED.into_response(),
         Err(_) => StatusCode::SERVICE_UNAVAILABLE.into_response(),
     }
 }
@@ -194,6 +196,7 @@ impl MetricsService for Shared {
                 let details = ErrorDetails::with_retry_info(Some(Duration::from_secs(seconds)));
                 tonic::Status::with_error_details(Code::Unavailable, "busy", details)
             }
+            Answer::Unauthorized => tonic::Status::unauthenticated("who are you"),
             _ => tonic::Status::unavailable("busy"),
         })
     }

@@ -37,6 +37,19 @@ pub fn definition() -> clap::Command {
         .args(FLAGS.iter().map(|flag| argument(flag)))
 }
 
+/// A switch takes the next word as its value, unless that is plainly a command or a pid.
+pub fn separate_switches(mut words: Vec<OsString>) -> Vec<OsString> {
+    for at in 1..words.len() {
+        let is_switch = FLAGS.iter().any(|flag| flag.is_switch() && words[at - 1] == *format!("--{}", flag.name));
+        let next = words[at].to_string_lossy();
+        if is_switch && (next.parse::<u32>().is_ok_and(|pid| pid > 1) || definition().find_subcommand(&*next).is_some())
+        {
+            words[at - 1].push("=on");
+        }
+    }
+    words
+}
+
 pub fn parse(
     matches: &ArgMatches,
     environment: &dyn Fn(&str) -> Option<OsString>,

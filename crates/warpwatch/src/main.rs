@@ -18,7 +18,8 @@ use crate::cli::Command;
 const BAD_USAGE: u8 = 2;
 
 fn main() -> ExitCode {
-    let (command, settings) = match cli::parse(&cli::definition().get_matches(), &|name| std::env::var_os(name)) {
+    let matches = cli::definition().get_matches_from(cli::separate_switches(std::env::args_os().collect()));
+    let (command, settings) = match cli::parse(&matches, &|name| std::env::var_os(name)) {
         Ok(parsed) => parsed,
         Err(problems) => {
             problems.0.iter().for_each(|problem| eprintln!("error: {problem}"));

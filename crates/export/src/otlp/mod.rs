@@ -25,7 +25,7 @@ const LONGEST_MESSAGE: usize = 500;
 
 #[derive(Debug)]
 pub struct Outcome {
-    /// `Up` if the receiver has answered for every point, even if it turned some down.
+    /// `Up` if every request succeeded, if only in part.
     pub status: Status,
     pub accepted: u64,
     pub rejected: u64,
@@ -96,10 +96,12 @@ impl Exporter {
                     if let Retry::After(pause) = retry {
                         outcome.pause = pause.min(LONGEST_PAUSE);
                     }
-                    // A refusal may be about this request alone. Anything else would meet the next one too.
+                    // A refusal is about this request alone. Anything else would meet the next one too.
                     if retry != Retry::Never {
                         return;
                     }
+                    self.stream.confirm(sent);
+                    outcome.rejected += count as u64;
                 }
             }
         }

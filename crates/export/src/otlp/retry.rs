@@ -23,7 +23,7 @@ where
         };
         let own = backoff.mul_f64(0.5 + fastrand::f64() / 2.0);
         let delay = match failure.retry {
-            Retry::Never => return Err(failure),
+            Retry::Never | Retry::NextExport => return Err(failure),
             Retry::WithBackoff => own,
             Retry::After(asked) => asked.max(own),
         };

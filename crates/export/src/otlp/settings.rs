@@ -32,8 +32,7 @@ pub struct Settings {
 impl Settings {
     /// `None` where nothing is to be pushed. Mistakes go to the reader.
     pub fn read(reader: &mut Reader) -> Option<Self> {
-        let exporters = |text: &str| Ok(text.split(',').any(|name| name.trim().eq_ignore_ascii_case("otlp")));
-        let wanted = reader.parse_variable(&["OTEL_METRICS_EXPORTER"], exporters).unwrap_or(true);
+        let wanted = reader.parse_variable(&["OTEL_METRICS_EXPORTER"], lists_otlp).unwrap_or(true);
         if !wanted || reader.parse_variable(&["OTEL_SDK_DISABLED"], boolean) == Some(true) {
             return None;
         }
@@ -104,6 +103,11 @@ fn read_tls(reader: &mut Reader) -> TlsFiles {
     files
 }
 
+fn lists_otlp(text: &str) -> Result<bool, String> {
+    let known = ["otlp", "none", "prometheus", "console", "logging", "otlp/stdout"].map(|name| (name, name == "otlp"));
+    text.split(',').try_fold(false, |found, name| Ok(found | choice(name.trim(), &known)?))
+}
+
 fn timeout(text: &str) -> Result<Duration, String> {
     settings::duration(text, Duration::from_millis(1)).map(|limit| if limit.is_zero() { NO_LIMIT } else { limit })
 }
@@ -167,6 +171,7 @@ mod tests {
     fn every_bad_setting_is_named_and_no_secret_is_shown() {
         let bad = [
             ("PROTOCOL", "http/json"),
+            ("OTEL_METRICS_EXPORTER", "otpl"),
             ("INSECURE", "perhaps"),
             ("METRICS_TIMEOUT", "-5"),
             ("HEADERS", "Authorization: Bearer hunter2=="),

@@ -107,14 +107,18 @@ impl Stream {
             _ => false,
         };
         let total = &series.value;
-        let (start_unix_nanos, value) =
-            match previous.filter(|it| it.series.start_unix_nanos == series.start_unix_nanos) {
-                Some(previous) if is_delta => (previous.unix_nanos, total.since(&previous.series.value)),
-                Some(previous) => (previous.start_unix_nanos, total.clone()),
-                // A meter ran before it was first read. A range of no length keeps that from showing as a spike.
-                None if kind == Kind::Meter => (now, if is_delta { total.since(total) } else { total.clone() }),
-                None => (series.start_unix_nanos, total.clone()),
-            };
+        let goes_on = |previous: &&Point| match kind {
+            // A reading that was missed between two exports does not reset the meter.
+            Kind::Meter => total.magnitude() >= previous.series.value.magnitude(),
+            _ => previous.series.start_unix_nanos == series.start_unix_nanos,
+        };
+        let (start_unix_nanos, value) = match previous.filter(goes_on) {
+            Some(previous) if is_delta => (previous.unix_nanos, total.since(&previous.series.value)),
+            Some(previous) => (previous.start_unix_nanos, total.clone()),
+            // A meter ran before it was first read. A range of no length keeps that from showing as a spike.
+            None if kind == Kind::Meter => (now, if is_delta { total.since(total) } else { total.clone() }),
+            None => (series.start_unix_nanos, total.clone()),
+        };
         let (owner, series) = (owner.clone(), series.clone());
         Point { owner, series, start_unix_nanos, unix_nanos: now, is_delta, value, fate: Fate::Continues }
     }
@@ -161,6 +165,16 @@ mod tests {
         assert_eq!(twice(Temporality::Delta, Metric::LiveBytes), [(1, 10, Some(500.0)), (1, 20, Some(600.0))]);
         assert_eq!(twice(Temporality::Delta, Metric::Energy), [(10, 10, Some(0.0)), (10, 20, Some(100.0))]);
         assert_eq!(twice(Temporality::LowMemory, Metric::Energy), [(10, 10, Some(500.0)), (10, 20, Some(600.0))]);
+    }
+
+    #[test]
+    fn a_meter_goes_on_after_a_missed_reading_and_starts_anew_when_it_falls() {
+        let mut stream = Stream::new(Temporality::Delta);
+        deliver(&mut stream, 10, only(Metric::Energy, 500));
+        let mut after_a_gap = only(Metric::Energy, 600);
+        after_a_gap[0].series[0].start_unix_nanos = 15 * SECOND;
+        assert_eq!(deliver(&mut stream, 20, after_a_gap), [(10, 20, Some(100.0))]);
+        assert_eq!(deliver(&mut stream, 30, only(Metric::Energy, 4)), [(30, 30, Some(0.0))]);
     }
 
     #[test]

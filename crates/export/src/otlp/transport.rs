@@ -36,7 +36,10 @@ pub struct Failure {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Retry {
+    /// The receiver has read the data and may have stored some, so it must not be sent again.
     Never,
+    /// It was turned away unread, and only a change of settings or credentials can help.
+    NextExport,
     WithBackoff,
     /// The receiver said how long to wait.
     After(Duration),
@@ -119,7 +122,8 @@ impl Transport {
         };
         let retry = match head.status.as_u16() {
             429 | 502 | 503 | 504 => retry_after(&head.headers).map_or(Retry::WithBackoff, Retry::After),
-            _ => Retry::Never,
+            400 | 422 | 500 => Retry::Never,
+            _ => Retry::NextExport,
         };
         Err(Failure { reason: format!("it answered {} {:?}", head.status, message.trim()), retry })
     }
@@ -143,8 +147,9 @@ fn grpc_failure(status: &tonic::Status) -> Failure {
         | Code::OutOfRange
         | Code::Unavailable
         | Code::DataLoss => asked.unwrap_or(Retry::WithBackoff),
-        Code::ResourceExhausted => asked.unwrap_or(Retry::Never),
-        _ => Retry::Never,
+        Code::ResourceExhausted => asked.unwrap_or(Retry::NextExport),
+        Code::InvalidArgument | Code::Internal | Code::Unknown => Retry::Never,
+        _ => Retry::NextExport,
     };
     Failure { reason: format!("it answered {:?} {:?}", status.code(), status.message()), retry }
 }
@@ -158,7 +163,7 @@ fn unreachable_receiver(error: &(dyn std::error::Error + 'static)) -> Failure {
         ("corrupt message", "for a receiver without TLS, start the endpoint with http://"),
     ];
     match advice.iter().find(|(sign, _)| reason.contains(sign)) {
-        Some((_, advice)) => Failure { reason: format!("{reason}; {advice}"), retry: Retry::Never },
+        Some((_, advice)) => Failure { reason: format!("{reason}; {advice}"), retry: Retry::NextExport },
         None => Failure { reason, retry: Retry::WithBackoff },
     }
 }

@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
+use tracing::warn;
 use warpwatch_model::{Attributes, Batch, Metric, Now, Process, Report, Sample, Source, Value, Workload, WorkloadKey};
 
 use crate::PodEvent;
@@ -34,11 +35,12 @@ pub struct Attributor {
     watching: bool,
     index: PodIndex,
     waiting: HashMap<Placement, Waiting>,
+    warned: bool,
 }
 
 impl Attributor {
     pub fn new(node: String, watching: bool) -> Self {
-        Self { node, watching, index: PodIndex::default(), waiting: HashMap::new() }
+        Self { node, watching, index: PodIndex::default(), waiting: HashMap::new(), warned: false }
     }
 
     pub fn apply(&mut self, now: Now, event: PodEvent) {
@@ -73,6 +75,14 @@ impl Attributor {
                 let increments = std::mem::take(&mut held.increments).into_iter();
                 let samples = increments.map(|((metric, attributes), value)| Sample { metric, attributes, value });
                 workloads.push((Arc::new(self.describe(placement, None)), samples.collect()));
+            }
+            if !named && now.since(held.since) > PATIENCE && !std::mem::replace(&mut self.warned, true) {
+                warn!(
+                    "pod {} goes by its UID alone, because the Kubernetes API has not shown its container on node {} \
+                     within {PATIENCE:?}; is --node-name right?",
+                    placement.pod_uid.as_deref().unwrap_or_default(),
+                    self.node
+                );
             }
             // An entry outlives its patience for as long as it is reported, so that it does not wait twice.
             !named && now.since(held.last_reported) <= PATIENCE

@@ -97,11 +97,28 @@ fn a_pods_only_container_needs_no_status() {
     assert_eq!(watching([pod(1, &[("main", 0)])]).workload(&process(1, 7)).key, named(1, "main"));
 }
 
+fn mirror(number: u32, of: &str) -> crate::pod::PodInfo {
+    let owner = json!({"apiVersion": "v1", "kind": "Node", "name": "n1", "uid": "u", "controller": true});
+    pod_with(
+        number,
+        &[("main", 7)],
+        json!({"annotations": {"kubernetes.io/config.mirror": of}, "ownerReferences": [owner]}),
+    )
+}
+
+#[test]
+fn neither_an_annotation_nor_a_borrowed_container_id_claims_a_pods_processes() {
+    let attributor = watching([pod(1, &[("main", 7)]), mirror(2, &uid(1))]);
+    assert_eq!(attributor.workload(&process(1, 7)).key, named(1, "main"));
+    let outsider =
+        Process { cgroups: vec![format!("/docker/{}/{}", container_id(9), container_id(7))], ..Process::default() };
+    assert_eq!(attributor.workload(&outsider).attributes.text(keys::POD_UID), None);
+}
+
 #[test]
 fn a_static_pod_is_found_by_its_mirror_and_a_neighbour_by_its_container_alone() {
     let hash = "a".repeat(32);
-    let attributor =
-        watching([pod_with(1, &[("main", 7)], json!({"annotations": {"kubernetes.io/config.mirror": hash}}))]);
+    let attributor = watching([mirror(1, &hash)]);
     for cgroup in [format!("/kubepods/pod{hash}/{}", container_id(7)), format!("/../{}", container_id(7))] {
         let workload = attributor.workload(&Process { cgroups: vec![cgroup], ..Process::default() });
         assert_eq!(workload.key, named(1, "main"));

@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::Arc;
 use std::sync::mpsc::{self, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -12,20 +13,25 @@ use tracing::{debug, info, warn};
 use warpwatch_model::{Attributes, Metric, Sample, keys};
 
 use super::User;
-use super::examiner::Candidate;
+use super::examiner::Finding;
 use crate::kernel::{Attachment, FileId, FileIdentifier, Gap, Programs};
 use crate::library::{Library, MappedFile};
 use crate::{Feature, Options};
 
 /// How long replaced links stay, so that the calls which they are timing can return.
 const HANDOVER: Duration = Duration::from_secs(1);
+const MOVE_RETRY: Duration = Duration::from_secs(60);
 const MOST_FILES: usize = 1024;
 
 struct KnownFile {
     /// Like the links, this pins the mount that it was found through.
     file: MappedFile,
-    library: Library,
+    library: Arc<Library>,
     attachment: Attachment,
+    /// Other files' links when this one's were chosen, so that a move chooses the same.
+    links_before: usize,
+    /// After a failure, not before this.
+    next_move: Instant,
     users: HashMap<u32, User>,
     last_used: Instant,
     watch: Option<i32>,
@@ -55,34 +61,34 @@ impl Files {
         Ok(Self { programs, options, identifier, known: HashMap::new(), epoch: 0, writes, detacher })
     }
 
-    /// Records the user if the file is known already. Otherwise gives the candidate back.
-    pub fn add_user(&mut self, candidate: Candidate) -> Option<Candidate> {
-        let known = self.identify(&candidate.file).ok().and_then(|id| self.known.get_mut(&id));
-        let Some(known) = known else { return Some(candidate) };
-        known.users.insert(candidate.user.pid, candidate.user);
-        known.last_used = Instant::now();
-        None
-    }
-
-    pub fn add_file(&mut self, candidate: Candidate, library: Library) {
-        let Some(Candidate { file, user }) = self.add_user(candidate) else { return };
-        let path = user.mapping.path.clone();
+    /// Probes the file unless it is known already, and records its user.
+    pub fn add(&mut self, Finding { file, user, library }: Finding) {
+        let (path, now) = (&user.mapping.path, Instant::now());
         let id = match self.identify(&file) {
-            Ok(_) if self.known.len() >= MOST_FILES => {
-                return warn!("{path:?} is not probed: {MOST_FILES} files already are");
-            }
             Ok(id) => id,
             Err(error) => return warn!("{path:?} is not probed: {error}"),
         };
+        if let Some(known) = self.known.get_mut(&id) {
+            known.users.insert(user.pid, user);
+            known.last_used = now;
+            return;
+        }
+        if self.known.len() >= MOST_FILES {
+            return warn!("{path:?} is not probed: {MOST_FILES} files already are");
+        }
         let watch = self.watch(&file);
         // It may have been rewritten since it was examined, and its offsets would then be wrong.
         if was_rewritten(&file) {
             return self.unwatch(watch);
         }
-        let attachment = self.attach(&file, &library);
+        let links_before = self.known.values().map(|known| known.attachment.links()).sum();
+        let attachment = self.attach(&file, &library, links_before);
         log_attachment(&user, &library, &attachment);
         let users = HashMap::from([(user.pid, user)]);
-        self.known.insert(id, KnownFile { file, library, attachment, users, last_used: Instant::now(), watch });
+        self.known.insert(
+            id,
+            KnownFile { file, library, attachment, links_before, next_move: now, users, last_used: now, watch },
+        );
     }
 
     /// Readable when a known file has been written to.
@@ -109,7 +115,7 @@ impl Files {
         any
     }
 
-    /// Forgets users that have ended, and moves links off the mounts of containers that have gone.
+    /// Forgets users that have ended, moves links off the mounts of containers that have gone, and retries failed ones.
     pub fn follow_users(&mut self) {
         let mut stranded = Vec::new();
         for (id, known) in &mut self.known {
@@ -117,19 +123,23 @@ impl Files {
             if !known.users.is_empty() {
                 known.last_used = Instant::now();
                 let mount_in_use = known.users.values().any(|user| user.mount_id == known.file.mount_id);
-                stranded.extend((!mount_in_use).then_some(*id));
+                stranded.extend(
+                    ((!mount_in_use || known.attachment.error.is_some()) && known.next_move <= Instant::now())
+                        .then_some(*id),
+                );
             }
         }
         stranded.into_iter().for_each(|id| self.move_to_a_live_user(id));
     }
 
     pub fn any_expired(&self) -> bool {
-        self.known.values().any(|known| known.has_expired(self.options.linger))
+        self.known.values().any(|known| known.has_expired(Instant::now(), self.options.linger))
     }
 
-    pub fn drop_expired(&mut self) {
+    /// Drops the files that had already expired at `moment`.
+    pub fn drop_expired(&mut self, moment: Instant) {
         let linger = self.options.linger;
-        for (_, known) in self.known.extract_if(|_, known| known.has_expired(linger)).collect::<Vec<_>>() {
+        for (_, known) in self.known.extract_if(|_, known| known.has_expired(moment, linger)).collect::<Vec<_>>() {
             debug!("removing {} probes from a file that is no longer used", known.attachment.probed);
             self.unwatch(known.watch);
             let _ = self.detacher.send((Instant::now(), known.attachment));
@@ -164,28 +174,29 @@ impl Files {
     }
 
     fn move_to_a_live_user(&mut self, id: FileId) {
-        // Out of the table, its links do not count against their own replacements.
         let Some(mut known) = self.known.remove(&id) else { return };
         let found = (known.users.values())
             .filter_map(|user| MappedFile::find(&self.options.proc, user.pid, &user.mapping).ok())
             .find(|file| self.identify(file).is_ok_and(|found| found == id));
+        known.next_move = Instant::now() + MOVE_RETRY;
         if let Some(file) = found {
-            let attachment = self.attach(&file, &known.library);
-            if attachment.probed >= known.attachment.probed {
-                debug!("moved {} probes to the mount of a running process", attachment.probed);
+            let mut spare = self.attach(&file, &known.library, known.links_before);
+            if spare.probed >= known.attachment.probed {
+                debug!("moved {} probes to the mount of a running process", spare.probed);
                 self.unwatch(known.watch);
-                known.watch = self.watch(&file);
-                known.file = file;
-                let replaced = std::mem::replace(&mut known.attachment, attachment);
-                let _ = self.detacher.send((Instant::now() + HANDOVER, replaced));
+                (known.watch, known.file) = (self.watch(&file), file);
+                if spare.error.is_none() {
+                    known.next_move = Instant::now();
+                }
+                std::mem::swap(&mut known.attachment, &mut spare);
             }
+            let _ = self.detacher.send((Instant::now() + HANDOVER, spare));
         }
         self.known.insert(id, known);
     }
 
-    fn attach(&mut self, file: &MappedFile, library: &Library) -> Attachment {
+    fn attach(&mut self, file: &MappedFile, library: &Library, links_in_use: usize) -> Attachment {
         self.epoch = self.epoch.wrapping_add(1);
-        let links_in_use = self.known.values().map(|known| known.attachment.links()).sum();
         self.programs.attach(&file.path(), library, &self.options, self.epoch, links_in_use)
     }
 
@@ -205,8 +216,8 @@ impl Files {
 }
 
 impl KnownFile {
-    fn has_expired(&self, linger: Duration) -> bool {
-        self.users.is_empty() && self.last_used.elapsed() >= linger
+    fn has_expired(&self, moment: Instant, linger: Duration) -> bool {
+        self.users.is_empty() && self.last_used + linger <= moment
     }
 }
 

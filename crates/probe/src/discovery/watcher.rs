@@ -30,9 +30,9 @@ impl Watcher {
         Ok(Self::Polling(poll))
     }
 
-    /// Returns after at most `limit`, or sooner if there may be news or `also` is readable.
-    pub fn wait(&self, limit: Duration, also: BorrowedFd) {
-        let mut sources = vec![PollFd::new(&also, PollFlags::IN)];
+    /// Returns after at most `limit`, or sooner if there may be news or one of `also` is readable.
+    pub fn wait(&self, limit: Duration, also: [BorrowedFd; 2]) {
+        let mut sources = Vec::from(also.map(|source| PollFd::from_borrowed_fd(source, PollFlags::IN)));
         let limit = match self {
             Self::Events(events) => {
                 sources.push(PollFd::new(events, PollFlags::IN));

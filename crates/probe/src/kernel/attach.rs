@@ -87,7 +87,7 @@ impl Programs {
             let probe = Probe { offset, cookie: self.cookie(site, library, epoch) };
             let cost = 1 + usize::from(is_timed(&probe));
             let reserve = if site.symbol.is_launch() { 0 } else { PERF_LINKS_KEPT_FOR_LAUNCHES };
-            if self.mode == Mode::PerfEvents && links + cost + reserve > PERF_LINK_BUDGET {
+            if self.mode.uses_perf_events() && links + cost + reserve > PERF_LINK_BUDGET {
                 attachment.gaps.push(Gap::LinkBudget);
             } else {
                 links += cost;
@@ -96,7 +96,7 @@ impl Programs {
         }
 
         // One by one where each takes time, so that launches are counted first.
-        let group_size = if self.mode == Mode::PerfEvents { 1 } else { probes.len().max(1) };
+        let group_size = if self.mode.uses_perf_events() { 1 } else { probes.len().max(1) };
         for group in probes.chunks(group_size) {
             match self.link_group(file, group) {
                 Ok((entries, returns)) => {
@@ -140,13 +140,17 @@ impl Programs {
 
     pub(super) fn link(&self, handler: Handler, file: &Path, probes: &[Probe]) -> io::Result<Vec<OwnedFd>> {
         let programs = &self.skeleton.progs;
-        if self.mode == Mode::PerfEvents || probes.is_empty() {
+        if self.mode.uses_perf_events() || probes.is_empty() {
             let attach = |probe: &Probe| {
-                let program = match handler {
-                    Handler::Return => programs.single_return.as_fd().try_clone_to_owned()?,
-                    _ => perf_uprobe::load_with_cookie(&programs.single_entry, probe.cookie)?,
-                };
-                perf_uprobe::attach(&self.sys_root, program, file, probe.offset, handler == Handler::Return)
+                let event = perf_uprobe::open(&self.sys_root, file, probe.offset, handler == Handler::Return)?;
+                match (handler, self.mode) {
+                    (Handler::Return, _) => perf_uprobe::set_program(event, programs.single_return.as_fd()),
+                    (_, Mode::PerfEvents) => perf_uprobe::link(event, programs.single_entry.as_fd(), probe.cookie),
+                    _ => {
+                        let copy = perf_uprobe::load_with_cookie(&programs.entry_template, probe.cookie)?;
+                        perf_uprobe::set_program(event, copy.as_fd())
+                    }
+                }
             };
             return probes.iter().map(attach).collect();
         }

@@ -18,7 +18,7 @@ use super::skeletons::storage;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum FileId {
     KernelInode(u64),
-    /// What `/proc/PID/maps` shows, which before Linux 6.8 is the backing file's device and inode.
+    /// A device and an inode number. Before Linux 6.8, `/proc/PID/maps` shows those of an overlay's backing file.
     Shown((u32, u32), u64),
 }
 
@@ -40,6 +40,14 @@ impl FileIdentifier {
     }
 
     pub fn identify(&self, file: &File) -> io::Result<FileId> {
+        if self.0.is_none() && rustix::fs::fstatfs(file)?.f_type != libc::OVERLAYFS_SUPER_MAGIC {
+            // Unlike `maps`, this tells btrfs subvolumes apart.
+            let status = rustix::fs::fstat(file)?;
+            return Ok(FileId::Shown(
+                (rustix::fs::major(status.st_dev), rustix::fs::minor(status.st_dev)),
+                status.st_ino,
+            ));
+        }
         // SAFETY: the kernel picks an unused address, and the page allows no access.
         let page = unsafe { rustix::mm::mmap(ptr::null_mut(), 1, ProtFlags::empty(), MapFlags::PRIVATE, file, 0)? };
         let id = match &self.0 {

@@ -13,7 +13,7 @@ pub enum Error {
     )]
     LoadDenied(String),
     #[error(
-        "the BPF programs do not load ({0}); they need Linux 5.8 or later with BTF in /sys/kernel/btf/vmlinux, \
+        "the BPF programs do not load ({0}); they need Linux 5.10 or later with BTF in /sys/kernel/btf/vmlinux, \
          and --log-level debug shows the kernel's reasons"
     )]
     Load(String),

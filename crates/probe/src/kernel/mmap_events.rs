@@ -1,6 +1,6 @@
 //! Hears from the kernel whenever a process maps a file as code. No other system call pays for this.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::ffi::c_void;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::ptr::{self, NonNull};
@@ -9,10 +9,13 @@ use std::{io, slice};
 use libbpf_rs::{MapHandle, MapType, libbpf_sys as sys};
 
 const PAGES_PER_CPU: u64 = 4;
+/// The kernel tells of dropped records only with the next one, so a ring this full is taken to have dropped some.
+const NEARLY_FULL: usize = PAGES_PER_CPU as usize * 4096 - 1024;
 
 #[derive(Default)]
 struct Heard {
     pids: BTreeSet<u32>,
+    bytes_by_cpu: HashMap<i32, usize>,
     overflowed: bool,
 }
 
@@ -79,7 +82,7 @@ impl Drop for MmapEvents {
 
 unsafe extern "C" fn on_record(
     heard: *mut c_void,
-    _cpu: i32,
+    cpu: i32,
     header: *mut sys::perf_event_header,
 ) -> sys::bpf_perf_event_ret {
     // SAFETY: libbpf passes the context from `open`, and one whole record that starts with its header.
@@ -90,6 +93,9 @@ unsafe extern "C" fn on_record(
             slice::from_raw_parts(header.cast::<u8>(), (*header).size.into()),
         )
     };
+    let bytes = heard.bytes_by_cpu.entry(cpu).or_default();
+    *bytes += record.len();
+    heard.overflowed |= *bytes > NEARLY_FULL;
     match kind {
         sys::PERF_RECORD_MMAP => heard.pids.extend(mapper_of_a_file(record)),
         sys::PERF_RECORD_LOST => heard.overflowed = true,

@@ -19,8 +19,16 @@ pub(super) enum Mode {
     Sessions,
     /// Linux 6.6: one link for all of a file's sites.
     Multi,
-    /// One perf event for each site.
+    /// Linux 5.15: one perf event for each site.
     PerfEvents,
+    /// One perf event and one copy of the program for each site.
+    PerfEventsWithoutCookies,
+}
+
+impl Mode {
+    pub fn uses_perf_events(self) -> bool {
+        matches!(self, Self::PerfEvents | Self::PerfEventsWithoutCookies)
+    }
 }
 
 pub struct Programs {
@@ -39,12 +47,14 @@ impl Programs {
         let pid_namespace = pid_namespace(&options.proc)?;
         let canary = Canary::locate()?;
 
-        let multi = options.allows(Feature::UprobeMulti);
-        let optional = [(Mode::Sessions, multi && options.allows(Feature::UprobeSessions)), (Mode::Multi, multi)];
+        let cookies = options.allows(Feature::AttachCookies);
+        let multi = cookies && options.allows(Feature::UprobeMulti);
+        let sessions = multi && options.allows(Feature::UprobeSessions);
+        let optional = [(Mode::Sessions, sessions), (Mode::Multi, multi), (Mode::PerfEvents, cookies)];
         let attempt = |mode| Self::load_as(mode, options, pid_namespace, &canary);
         let preferred = (optional.into_iter().filter(|&(_, allowed)| allowed))
             .find_map(|(mode, _)| attempt(mode).inspect_err(|error| debug!("no {mode:?} here: {error}")).ok());
-        let mut programs = preferred.map_or_else(|| attempt(Mode::PerfEvents), Ok)?;
+        let mut programs = preferred.map_or_else(|| attempt(Mode::PerfEventsWithoutCookies), Ok)?;
 
         if programs.timing != Timing::Off
             && let Err(reason) = programs.check_return_probes(&canary)
@@ -64,10 +74,11 @@ impl Programs {
             *slot = function.for_kernel();
         }
         open.progs.session.set_autoload(mode == Mode::Sessions);
-        open.progs.multi_entry.set_autoload(mode != Mode::PerfEvents);
-        open.progs.multi_return.set_autoload(mode != Mode::PerfEvents);
+        open.progs.multi_entry.set_autoload(!mode.uses_perf_events());
+        open.progs.multi_return.set_autoload(!mode.uses_perf_events());
         open.progs.single_entry.set_autoload(mode == Mode::PerfEvents);
-        open.progs.single_return.set_autoload(mode == Mode::PerfEvents);
+        open.progs.entry_template.set_autoload(mode == Mode::PerfEventsWithoutCookies);
+        open.progs.single_return.set_autoload(mode.uses_perf_events());
         let skeleton = open.load().map_err(Error::from_load)?;
 
         let _task_hooks = [skeleton.progs.task_exit.attach()?, skeleton.progs.task_exec.attach()?];
@@ -99,10 +110,11 @@ impl Programs {
     }
 
     /// The name of each way of probing, and whether it is in use.
-    pub fn features(&self) -> [(&'static str, bool); 3] {
+    pub fn features(&self) -> [(&'static str, bool); 4] {
         [
             (Feature::UprobeSessions.name(), self.mode == Mode::Sessions),
-            (Feature::UprobeMulti.name(), self.mode != Mode::PerfEvents),
+            (Feature::UprobeMulti.name(), !self.mode.uses_perf_events()),
+            (Feature::AttachCookies.name(), self.mode != Mode::PerfEventsWithoutCookies),
             ("return_probes", self.timing != Timing::Off),
         ]
     }

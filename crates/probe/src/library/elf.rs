@@ -43,15 +43,9 @@ impl<'a> Elf<'a> {
         Ok(Some(Self { file, sections, section_names: header.e_shstrndx(LE).into() }))
     }
 
-    /// How many bytes [`Self::functions`] may have to read.
-    pub fn search_cost(&self) -> u64 {
-        let sizes = self.symbol_tables().flat_map(|(symbols, names)| [symbols, names]);
-        sizes.fold(0, |total, table| total.saturating_add(table.sh_size.get(LE)))
-    }
-
     /// The functions whose names start with `cu` and have a `meaning`. Static linking leaves them in `.symtab` only.
     pub fn functions<T: Clone>(&self, meaning: impl Fn(&[u8]) -> Option<T>) -> io::Result<Vec<Definition<T>>> {
-        const MOST: usize = 4096;
+        const MOST: usize = 1024;
         let mut found = Vec::new();
         for (symbols, names) in self.symbol_tables() {
             let mut wanted = HashMap::new();

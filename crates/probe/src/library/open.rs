@@ -12,7 +12,7 @@ use warpwatch_process::{Mapping, ProcRoot};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Stamp {
     inode: u64,
-    size: u64,
+    pub size: u64,
     modified: (i64, u32),
     changed: (i64, u32),
 }

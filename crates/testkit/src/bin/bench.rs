@@ -6,15 +6,17 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use warpwatch_testkit::build::Workshop;
-use warpwatch_testkit::{Agent, AgentBuilder, Workload, installed};
+use warpwatch_testkit::{Agent, AgentBuilder, Answer, Cgroups, Receiver, Workload, installed};
 
-const KERNELS: [(&str, &str); 3] = [
+const KERNELS: [(&str, &str); 4] = [
     ("every feature", ""),
     ("no sessions, no perf events", "--disable-kernel-features uprobe_sessions,mmap_events"),
     ("no uprobe_multi", "--disable-kernel-features uprobe_multi"),
+    ("no attach_cookies", "--disable-kernel-features attach_cookies"),
 ];
-const ROUNDS: usize = 9;
+const ROUNDS: usize = 5;
 const LAUNCHES: u32 = 300_000;
+const PODS: u32 = 3_000;
 const OBSERVATION: Duration = Duration::from_secs(20);
 
 fn main() {
@@ -30,17 +32,19 @@ fn main() {
     println!("Milliseconds from mapping a new file until it is probed: median (slowest) of {ROUNDS}");
     for (kernel, flags) in KERNELS {
         for (name, library, launch, other) in &libraries {
-            let [launch, other] = [launch, other].map(|function| {
-                let delays = (0..ROUNDS).map(|round| {
+            let (launch, other) = (0..ROUNDS)
+                .map(|round| {
                     let (_agent, copy) = (start(flags), workshop.copy(library, "copy/library.so"));
                     // Spreads the rounds over the polling interval.
-                    std::thread::sleep(Duration::from_millis(11) * round as u32);
-                    let delay = measure(&caller, None, &format!("await-probe {} {function}", copy.display()));
+                    std::thread::sleep(Duration::from_millis(21) * round as u32);
+                    let mut workload = Workload::start(&mut Command::new(&caller));
+                    let [first, then] = [launch, other]
+                        .map(|function| number(workload.ask(format!("await-probe {} {function}", copy.display()))));
                     fs::remove_file(copy).expect("our own file");
-                    delay / 1000.0
-                });
-                summary(delays.collect())
-            });
+                    (first / 1000.0, (first + then) / 1000.0)
+                })
+                .unzip();
+            let (launch, other) = (summary(launch), summary(other));
             println!("  {kernel:<28} {name:<13} launches {launch:<12} synchronization {other}");
         }
     }
@@ -52,7 +56,9 @@ fn main() {
             let probed = flags.map(|_| format!("await-probe {} {launch}", library.display()));
             let rounds = (0..ROUNDS).map(|_| {
                 let first = probed.clone().unwrap_or_else(|| format!("load {}", library.display()));
-                measure(&caller, Some(&first), &format!("time {LAUNCHES} {launch} 1 1 1 1 1 1 1"))
+                let mut workload = Workload::start(&mut Command::new(&caller));
+                workload.ask(first);
+                number(workload.ask(format!("time {LAUNCHES} {launch} 1 1 1 1 1 1 1")))
             });
             format!("{name} {:<12}", summary(rounds.collect()))
         });
@@ -68,18 +74,42 @@ fn main() {
         let (began, before) = (Instant::now(), cpu_seconds(&agent));
         std::thread::sleep(OBSERVATION);
         let share = (cpu_seconds(&agent) - before) / began.elapsed().as_secs_f64() * 100.0;
-        let resident = field(Path::new(&format!("/proc/{}/status", agent.pid())), "VmRSS:") / 1024.0;
+        let resident = resident_mebibytes(&agent);
         println!(
             "  {kernel:<28} {share:.2}% of a core, {resident:.0} MiB resident, {:.0} MiB of BPF maps",
             map_mebibytes(&agent)
         );
     }
+
+    println!("Resident MiB after each wave of {PODS} short pods, exporting deltas each second");
+    for (receiver_state, answer) in [("receiver accepts", Answer::Accept), ("receiver answers 503", Answer::Busy(None))]
+    {
+        let (receiver, cgroups) = (Receiver::plain(), Cgroups::default());
+        receiver.answer(answer);
+        let agent = (AgentBuilder::new(&binary).flags("--workload-retention 2s").otlp(&receiver.endpoint, "grpc"))
+            .env("OTEL_METRIC_EXPORT_INTERVAL", "1000")
+            .env("OTEL_EXPORTER_OTLP_TIMEOUT", "1000")
+            .env("OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE", "delta")
+            .start();
+        let waves = (0..4).map(|wave| {
+            for number in wave * PODS..(wave + 1) * PODS {
+                let mut workload = Workload::start(&mut cgroups.pod(number).command(&caller));
+                workload.load(&libraries[0].1);
+                workload.call(1, "cudaLaunchKernel 1 1 1 1 1");
+                receiver.take_points();
+            }
+            format!("{:.0}", resident_mebibytes(&agent))
+        });
+        println!("  {receiver_state:<28} {}", waves.collect::<Vec<_>>().join(", "));
+    }
 }
 
-fn measure(caller: &Path, preparation: Option<&str>, command: &str) -> f64 {
-    let mut workload = Workload::start(&mut Command::new(caller));
-    preparation.map(|line| workload.ask(line));
-    workload.ask(command).parse().expect("a number")
+fn number(reply: String) -> f64 {
+    reply.parse().expect("a number")
+}
+
+fn resident_mebibytes(agent: &Agent) -> f64 {
+    field(Path::new(&format!("/proc/{}/status", agent.pid())), "VmRSS:") / 1024.0
 }
 
 fn summary(mut values: Vec<f64>) -> String {

@@ -61,7 +61,7 @@ impl Hub {
     }
 
     pub fn exported(&self, snapshot_taken: Now, outcome: &Outcome) {
-        if outcome.status == Status::Up {
+        if outcome.failed == 0 {
             self.lock().ledger.mark_delivered(snapshot_taken);
         }
         self.report(Report { node: outcome.samples().into(), ..Report::new(Source::Otlp) }, &outcome.status);

@@ -1,14 +1,18 @@
 //! Exports at each interval, and once more when the agent stops.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::oneshot;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tracing::info;
 use warpwatch_export::otlp::{Exporter, Settings};
 
 use super::hub::Hub;
+
+/// How long an export that is under way when the agent stops may go on, before the last one takes its place.
+const GRACE: Duration = Duration::from_secs(2);
 
 pub async fn run(hub: Arc<Hub>, settings: Settings, mut stop: oneshot::Receiver<()>) {
     info!("exporting to {} every {:?}", settings.endpoint, settings.interval);
@@ -23,17 +27,26 @@ pub async fn run(hub: Arc<Hub>, settings: Settings, mut stop: oneshot::Receiver<
             }
             sleep_until(due).await;
         };
-        let last = tokio::select! {
-            biased;
-            _ = &mut stop => true,
-            () = next_turn => false,
-        };
-        let snapshot = hub.snapshot();
-        let outcome = exporter.export(&snapshot).await;
-        hub.exported(snapshot.taken, &outcome);
-        if last {
-            return;
+        tokio::select! {
+            _ = &mut stop => break,
+            () = next_turn => {}
         }
-        due = (due + interval).max(Instant::now() + outcome.pause);
+        let mut exporting = pin!(export(&hub, &mut exporter));
+        tokio::select! {
+            pause = &mut exporting => due = (due + interval).max(Instant::now() + pause),
+            _ = &mut stop => {
+                let _ = timeout(GRACE, exporting).await;
+                break;
+            }
+        }
     }
+    export(&hub, &mut exporter).await;
+}
+
+/// Returns the pause that the receiver asked for.
+async fn export(hub: &Hub, exporter: &mut Exporter) -> Duration {
+    let snapshot = hub.snapshot();
+    let outcome = exporter.export(&snapshot).await;
+    hub.exported(snapshot.taken, &outcome);
+    outcome.pause
 }

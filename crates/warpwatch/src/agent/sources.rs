@@ -41,7 +41,7 @@ impl SourceThread {
             let mut stopping = false;
             loop {
                 match capture.report(hub.gpu_pids()) {
-                    Ok(report) => hub.report(report, &Status::Up),
+                    Ok((report, status)) => hub.report(report, &status),
                     Err(error) => hub.report(Report::new(Source::Cuda), &Status::Down(error.to_string())),
                 }
                 if stopping {

@@ -58,7 +58,7 @@ flags! {
     HOST_ROOT = "host-root" "PATH", [], "/",
         "Where the node's root file system is, for finding the driver";
     DISABLE_KERNEL_FEATURES = "disable-kernel-features" "LIST", [], "none",
-        "Use the fallbacks for any of uprobe_sessions, uprobe_multi, mmap_events and find_vma, as on a kernel without them";
+        "Use the fallbacks for any of uprobe_sessions, uprobe_multi, attach_cookies, mmap_events and find_vma, as on a kernel without them";
     LOG_LEVEL = "log-level" "error|warn|info|debug", [], "info",
         "How much to write to standard error";
 }

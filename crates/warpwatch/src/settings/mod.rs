@@ -117,8 +117,8 @@ mod tests {
     use crate::cli;
 
     fn read(arguments: &str, variables: &[(&str, &str)]) -> Result<Settings, BadSettings> {
-        let matches =
-            cli::definition().try_get_matches_from(format!("warpwatch {arguments}").split_whitespace()).unwrap();
+        let words = format!("warpwatch {arguments}").split_whitespace().map(OsString::from).collect();
+        let matches = cli::definition().try_get_matches_from(cli::separate_switches(words)).unwrap();
         let environment =
             |wanted: &str| variables.iter().find(|(name, _)| *name == wanted).map(|(_, value)| value.into());
         cli::parse(&matches, &environment).map(|(_, settings)| settings)
@@ -135,7 +135,9 @@ mod tests {
 
     #[test]
     fn switches_take_a_value_or_none() {
-        assert!(read("--allow-single-step", &[]).unwrap().probe.allow_single_step);
+        for arguments in ["--allow-single-step", "--allow-single-step inspect 7", "inspect --allow-single-step 7"] {
+            assert!(read(arguments, &[]).unwrap().probe.allow_single_step);
+        }
         assert!(!read("--cuda=No", &[]).unwrap().cuda);
         assert!(!read("", &[("OTEL_GPU_EBPF_ENABLED", "false")]).unwrap().cuda);
         assert!(read("", &[("OTEL_EBPF_INSTRUMENT_CUDA", "auto")]).unwrap().cuda);

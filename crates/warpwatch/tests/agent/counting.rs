@@ -91,7 +91,7 @@ fn p1_a_call_that_passes_through_both_layers_counts_once() {
 }
 
 #[test]
-fn a_library_that_wraps_the_driver_adds_no_calls_and_hides_no_allocation() {
+fn a_library_that_wraps_the_driver_adds_only_its_own_calls_and_hides_no_allocation() {
     let node = Node::new();
     let shim = node.workshop.library("programs/shim.cpp", "libquota.so", &[&"-Wl,--no-as-needed", &node.driver]);
     let pod = node.cgroups.pod(0);
@@ -101,11 +101,20 @@ fn a_library_that_wraps_the_driver_adds_no_calls_and_hides_no_allocation() {
         let agent = agent().flags(flags).start();
         agent.wait_until_probed(&shim);
         workload.load(&shim);
-        for call in ["cuGraphLaunch", "cudaGraphLaunch", "cuMemAlloc_v2 out 100", "cudaMalloc out 100"] {
+        for call in [
+            "cuGraphLaunch",
+            "cudaGraphLaunch",
+            "cuMemAlloc_v2 out 100",
+            "cuMemAllocAsync out 100",
+            "cudaMalloc out 100",
+        ] {
             workload.call(50, call);
         }
-        let points = expect(&agent, &pod, "gpu_cuda_memory_allocations_bytes_total", 10_000.0);
-        let expected = ["cuGraphLaunch", "cuMemAlloc", "cudaGraphLaunch", "cudaMalloc"].map(|name| (name.into(), 50.0));
+        let points = expect(&agent, &pod, "gpu_cuda_memory_allocations_bytes_total", 15_000.0);
+        let once_each = ["cuGraphLaunch", "cuMemAlloc", "cuMemAllocAsync", "cudaGraphLaunch", "cudaMalloc"];
+        let mut expected = Vec::from(once_each.map(|name| (name.into(), 50.0)));
+        // The wrapper records an event before each launch. Inside a runtime call, that is part of the call.
+        expected.insert(0, ("cuEventRecord".into(), 50.0));
         assert_eq!(calls_by_function(&points), expected, "{flags}");
     }
 }

@@ -95,6 +95,16 @@ fn with_no_nvml_calls_are_counted_and_a_driver_that_comes_later_is_found() {
 }
 
 #[test]
+fn a_gpu_that_cannot_be_read_is_logged_once_and_the_others_go_on() {
+    let workshop = Workshop::default();
+    let mut gpu = SimulatedGpu::new(&workshop, 2);
+    let agent = agent().gpu(gpu.set("0.uuid", "error 15")).flags("--cuda off").start();
+    gpu.set("1.power_mw", 1_000);
+    agent.wait_for(POWER, &[], 1.0);
+    assert_eq!(agent.log().matches("GPU 0 cannot be read").count(), 1);
+}
+
+#[test]
 fn a_reading_that_fails_or_hangs_is_absent_and_never_stale() {
     let workshop = Workshop::default();
     let mut gpu = SimulatedGpu::new(&workshop, 1);

@@ -57,7 +57,8 @@ fn holds_a_file_on(agent: &Agent, device: u64) -> bool {
 fn p2_two_mounts_of_one_file_are_one_and_two_files_with_one_inode_number_are_two() {
     let node = Node::new();
     let layers = Layers::new(&node);
-    for flags in KERNELS {
+    // The fallback for `find_vma` relies on what older kernels show of an overlay, so it cannot be tried here.
+    for flags in KERNELS.map(|flags| flags.trim_end_matches(",find_vma")) {
         let agent = agent().flags(flags).start();
         let pods = [0, 1, 2].map(|number| node.cgroups.pod(number));
         let mut first = layers.container(&node, &pods[0], "first");

@@ -33,6 +33,18 @@ fn sigterm_sends_the_calls_made_just_before_it_under_the_containers_resource() {
 }
 
 #[test]
+fn an_export_that_hangs_does_not_cost_the_last_one() {
+    let receiver = Receiver::plain();
+    receiver.answer(Answer::Silence);
+    let mut agent =
+        agent().flags("--cuda off").otlp(&receiver.endpoint, "grpc").env("OTEL_EXPORTER_OTLP_TIMEOUT", "0").start();
+    eventually_eq(1, || receiver.requests().len());
+    receiver.answer(Answer::Accept);
+    assert!(agent.terminate().success());
+    assert_eq!(receiver.points().total("warpwatch.info"), Some(1.0));
+}
+
+#[test]
 fn e1_a_wrong_path_is_logged_once_with_its_url() {
     let receiver = Receiver::plain();
     let agent = agent().flags("--cuda off").otlp(&format!("{}/otlp", receiver.endpoint), "http/protobuf").start();

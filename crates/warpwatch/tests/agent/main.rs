@@ -17,8 +17,12 @@ use warpwatch_testkit::build::Workshop;
 use warpwatch_testkit::{Agent, AgentBuilder, Cgroups, Container, Points, Workload};
 
 /// The flags that make this kernel act like each generation of older ones.
-const KERNELS: [&str; 3] =
-    ["", "--disable-kernel-features uprobe_sessions,mmap_events", "--disable-kernel-features uprobe_multi"];
+const KERNELS: [&str; 4] = [
+    "",
+    "--disable-kernel-features uprobe_sessions,mmap_events",
+    "--disable-kernel-features uprobe_multi",
+    "--disable-kernel-features attach_cookies,find_vma",
+];
 
 const LAUNCHES: &str = "gpu_cuda_kernel_launch_calls_total";
 const CALLS: &str = "gpu_cuda_calls_total";

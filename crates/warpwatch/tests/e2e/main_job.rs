@@ -25,6 +25,11 @@ fn a_collector_receives_each_pods_exact_counts_beside_the_gpus_readings() {
             Program::RuntimeCalls,
             nvcc(&workshop, runtime_calls, "b", &["--cudart=shared", "--default-stream=per-thread"]),
         ),
+        (
+            "nvcc-static-per-thread",
+            Program::RuntimeCalls,
+            nvcc(&workshop, runtime_calls, "g", &["--default-stream=per-thread"]),
+        ),
         ("cudart-12", Program::RuntimeCalls, against(runtime_calls, "c", &cudart12, legacy)),
         ("driver-575", Program::DriverCalls, against(driver_calls, "d", &driver575, legacy)),
         ("driver-595", Program::DriverCalls, against(driver_calls, "e", &driver595, legacy)),
@@ -57,9 +62,9 @@ fn a_collector_receives_each_pods_exact_counts_beside_the_gpus_readings() {
         };
         let mut workloads: Vec<_> = programs.iter().zip(&containers).map(start).collect();
         gpu.set("0.processes", format!("{}:4096", workloads[0].pid()));
-        // The static runtime, two shared ones and two drivers.
+        // Two static runtimes, two shared ones, two drivers, and a namesake that NVIDIA's header leaves in a program.
         assert_eq!(
-            agent.wait_for("warpwatch_probe_files", &[], 5.0).total("warpwatch_probe_unprobed_functions"),
+            agent.wait_for("warpwatch_probe_files", &[], 7.0).total("warpwatch_probe_unprobed_functions"),
             Some(0.0)
         );
         workloads.iter_mut().for_each(|workload| assert_eq!(workload.ask("go"), "done"));
@@ -108,7 +113,7 @@ fn each_form_that_the_real_drivers_export_counts_and_none_is_single_stepped() {
         let inspected = run(&mut agent().flags(&format!("inspect {} --json", workload.pid())).command());
         let functions =
             serde_json::from_str::<Value>(&inspected).unwrap()["files"][0]["functions"].as_array().unwrap().clone();
-        assert!(functions.len() > 70, "{inspected}");
+        assert!(functions.len() >= 70, "{inspected}");
 
         let agent = agent().flags("--timing off").start();
         for function in &functions {

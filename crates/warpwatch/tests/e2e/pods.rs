@@ -73,6 +73,7 @@ fn counts_follow_their_pod_through_its_life_and_through_an_outage_of_the_api() {
         ["train-0", "main", &new]
     );
 
-    let forbidden = crate::agent().flags("--cuda off").env("KUBECONFIG", plane.kubeconfig("nobody")).start();
+    let forbidden = crate::agent().flags("--cuda off").env("KUBECONFIG", plane.kubeconfig("lister")).start();
     assert!(forbidden.wait_for_log("pods is down").contains("list and watch pods"));
+    assert!(!forbidden.log().contains("pods is up"));
 }
