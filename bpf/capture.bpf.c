@@ -43,7 +43,7 @@ static __always_inline bool on_entry(struct pt_regs *regs, u32 cookie)
 	const struct function *function = (const struct function *)&functions[index];
 	struct thread *thread = current_thread();
 
-	if (!thread || newer_link_saw_this_hit(thread, regs->ip, cookie))
+	if (!thread || is_muted(thread) || newer_link_saw_this_hit(thread, regs->ip, cookie))
 		return false;
 
 	struct sizes sizes = read_sizes(regs, thread, function, cookie);

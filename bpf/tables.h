@@ -38,6 +38,8 @@ struct thread {
 	u16 last_epoch;
 	u16 shim_function;
 	bool shim_is_nested;
+	bool muted;
+	u32 muted_version;
 };
 
 #define TABLE(name, kind, key_type, value_type, entries) \
@@ -54,6 +56,24 @@ TABLE(processes, BPF_MAP_TYPE_HASH, u32, struct process, MAX_PROCESSES);
 TABLE(cells, BPF_MAP_TYPE_HASH, struct cell_key, struct cell, MAX_CELLS);
 TABLE(allocations, BPF_MAP_TYPE_HASH, struct allocation_key, u64, MAX_ALLOCATIONS);
 TABLE(losses, BPF_MAP_TYPE_ARRAY, u32, u64, LOSS_KINDS);
+
+// Processes that are not to be recorded, and a number that the agent changes with them, so that calls need not look.
+TABLE(muted, BPF_MAP_TYPE_HASH, struct process_key, u8, MAX_PROCESSES);
+TABLE(muted_version, BPF_MAP_TYPE_ARRAY, u32, u32, 1);
+
+static __always_inline bool is_muted(struct thread *thread)
+{
+	u32 first = 0;
+	u32 *version = bpf_map_lookup_elem(&muted_version, &first);
+
+	if (version && *version != thread->muted_version) {
+		struct process_key key = thread->process;
+
+		thread->muted_version = *version;
+		thread->muted = bpf_map_lookup_elem(&muted, &key);
+	}
+	return thread->muted;
+}
 
 static __always_inline void lose(u32 kind)
 {

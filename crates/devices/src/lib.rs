@@ -34,6 +34,12 @@ pub struct Reading {
     pub compute_pids: Vec<u32>,
 }
 
+impl Reading {
+    fn down(reason: String) -> Self {
+        Self { status: Status::Down(reason), report: Report::new(Source::Nvml), compute_pids: Vec::new() }
+    }
+}
+
 pub struct NvidiaGpus {
     options: Options,
     nvml: Option<Nvml>,
@@ -51,12 +57,13 @@ impl NvidiaGpus {
 
     /// Blocks for as long as the driver does.
     pub fn read(&mut self) -> Reading {
-        match self.read_gpus() {
-            Ok(gpus) => self.attribute(gpus),
-            Err(reason) => {
-                Reading { status: Status::Down(reason), report: Report::new(Source::Nvml), compute_pids: Vec::new() }
-            }
-        }
+        self.read_gpus().map_or_else(Reading::down, |gpus| self.attribute(gpus))
+    }
+
+    /// Shuts NVML down and unloads it. The next [`Self::read`] loads whichever library is there then.
+    pub fn step_aside(&mut self) -> Reading {
+        (self.nvml, self.failure) = (None, None);
+        Reading::down("the GPU Operator has paused the driver's clients, for an upgrade or a MIG change".into())
     }
 
     fn read_gpus(&mut self) -> Result<Vec<Gpu>, String> {
@@ -84,12 +91,13 @@ impl NvidiaGpus {
         let mut compute_pids = Vec::new();
         for gpu in gpus {
             report.node.extend(gpu.samples);
+            report.devices.push(gpu.device.clone());
             for (pid, user) in gpu.users {
                 let Some(process) = processes.get(&pid) else { continue };
                 compute_pids.extend(user.computes.then_some(pid));
                 let samples = samples_by_pid.entry(pid).or_default();
                 if let Some(bytes) = user.memory_bytes {
-                    let device = Attributes::of(keys::HW_ID, gpu.uuid.as_str());
+                    let device = Attributes::of(keys::HW_ID, gpu.device.uuid.as_str());
                     samples.push(Sample::new(Metric::WorkloadMemory, device.clone(), bytes));
                     let own = device
                         .with(keys::PROCESS_PID, pid)

@@ -16,7 +16,7 @@ pub struct User {
 
 #[derive(Debug)]
 pub struct Gpu {
-    pub uuid: String,
+    pub device: warpwatch_model::Device,
     pub samples: Vec<Sample>,
     pub users: BTreeMap<u32, User>,
 }
@@ -29,9 +29,11 @@ pub fn read_all(nvml: &Nvml) -> Result<(Vec<Gpu>, Vec<String>), String> {
     for index in 0..count {
         match nvml.device_by_index(index).and_then(|device| Ok((device.uuid()?, device))) {
             Ok((uuid, device)) => {
+                let (minor, pci_address) = (device.minor_number().ok(), pci_address(&device));
+                let names = warpwatch_model::Device { uuid, index, minor, pci_address, slice_of: None };
                 let identity =
-                    identity(&device, &uuid, index).with_optional(keys::HW_DRIVER_VERSION, driver_version.as_deref());
-                gpus.push(Gpu { uuid, samples: samples(&device, &identity), users: users(&device) });
+                    identity(&device, &names).with_optional(keys::HW_DRIVER_VERSION, driver_version.as_deref());
+                gpus.push(Gpu { device: names, samples: samples(&device, &identity), users: users(&device) });
             }
             Err(error) => failures.push(format!("GPU {index} cannot be read: {error}")),
         }
@@ -39,19 +41,20 @@ pub fn read_all(nvml: &Nvml) -> Result<(Vec<Gpu>, Vec<String>), String> {
     if gpus.is_empty() && !failures.is_empty() { Err(failures.join("; ")) } else { Ok((gpus, failures)) }
 }
 
-fn identity(device: &Device, uuid: &str, index: u32) -> Attributes {
+/// NVML pads the domain to eight digits and writes capitals. The kernel does neither.
+fn pci_address(device: &Device) -> Option<String> {
+    let pci = device.pci_info().ok()?;
+    Some(format!("{:04x}:{:02x}:{:02x}.{}", pci.domain, pci.bus, pci.device, pci.bus_id.rsplit('.').next()?))
+}
+
+fn identity(device: &Device, names: &warpwatch_model::Device) -> Attributes {
     let name = device.name().ok();
-    // NVML pads the domain to eight digits and writes capitals. The kernel does neither.
-    let address = device.pci_info().ok().map(|pci| {
-        let function = pci.bus_id.rsplit('.').next().unwrap_or("0").to_owned();
-        format!("{:04x}:{:02x}:{:02x}.{function}", pci.domain, pci.bus, pci.device)
-    });
-    Attributes::of(keys::HW_ID, uuid)
+    Attributes::of(keys::HW_ID, names.uuid.as_str())
         .with(keys::HW_VENDOR, "NVIDIA")
-        .with(keys::GPU_INDEX, index)
+        .with(keys::GPU_INDEX, names.index)
         .with_optional(keys::HW_NAME, name.as_deref())
         .with_optional(keys::HW_MODEL, name.as_deref())
-        .with_optional(keys::GPU_PCI_ADDRESS, address)
+        .with_optional(keys::GPU_PCI_ADDRESS, names.pci_address.as_deref())
 }
 
 fn samples(device: &Device, identity: &Attributes) -> Vec<Sample> {

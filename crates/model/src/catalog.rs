@@ -96,6 +96,8 @@ catalog! {
             "Temperature of a sensor on the board.";
     }
     Use {
+        Allocation = "gpu.allocation", Gauge, "{device}", [HW_ID],
+            "1 for each device that the kubelet gave the container, whether or not it is used.";
         WorkloadMemory = "gpu.workload.memory.usage", UpDown, "By", [HW_ID],
             "Device memory of the workload's processes, as the driver measures it.";
         ProcessMemory = "process.gpu.memory.usage", UpDown, "By", [HW_ID, PROCESS_PID, EXECUTABLE_NAME],
@@ -110,6 +112,8 @@ catalog! {
             "What could not be recorded because a limit was reached or an input was unreadable.";
         UnattributedProcesses = "warpwatch.unattributed.processes", Gauge, "{process}", [REASON],
             "Processes that the driver lists and that could not be identified.";
+        UnresolvedDevices = "warpwatch.unresolved.devices", Gauge, "{device}", [],
+            "GPUs that the kubelet lists under an id that matches no device.";
         UncoveredProcesses = "warpwatch.uncovered.processes", Gauge, "{process}", [],
             "The workload's GPU processes that map no probed file, so that their calls are not counted.";
         ProbedFiles = "warpwatch.probe.files", Gauge, "{file}", [],
@@ -122,5 +126,21 @@ catalog! {
             "Entries in the kernel tables.";
         ExportedPoints = "warpwatch.otlp.points", Counter, "{point}", [OUTCOME],
             "Data points offered to the OTLP receiver.";
+    }
+}
+
+impl Metric {
+    /// Whether a device's reading goes under its holder's resource while exactly one container holds the device.
+    pub fn follows_holder(self) -> bool {
+        use Metric::*;
+        matches!(
+            self,
+            GpuUtilization
+                | GpuMemoryUsage
+                | GpuMemoryLimit
+                | GpuMemoryReserved
+                | GpuMemoryUtilization
+                | GpuMemoryActivity
+        )
     }
 }

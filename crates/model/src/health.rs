@@ -12,6 +12,8 @@ pub enum Source {
     Cuda,
     Nvml,
     Pods,
+    Node,
+    PodResources,
     Otlp,
     /// The agent's account of itself.
     Agent,
@@ -23,6 +25,8 @@ impl Source {
             Self::Cuda => "cuda",
             Self::Nvml => "nvml",
             Self::Pods => "pods",
+            Self::Node => "node",
+            Self::PodResources => "pod_resources",
             Self::Otlp => "otlp",
             Self::Agent => "agent",
         }
@@ -65,6 +69,10 @@ impl Health {
 
     pub fn iter(&self) -> impl Iterator<Item = (Source, Option<&Status>)> {
         self.0.iter().map(|(source, status)| (*source, status.as_ref()))
+    }
+
+    pub fn is_untried(&self, source: Source) -> bool {
+        self.0.get(&source) == Some(&None)
     }
 
     /// Whether every source has been tried. One that is down does not hold the others back.

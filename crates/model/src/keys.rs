@@ -4,6 +4,11 @@ pub const SERVICE_NAME: &str = "service.name";
 pub const SERVICE_NAMESPACE: &str = "service.namespace";
 pub const SERVICE_INSTANCE_ID: &str = "service.instance.id";
 pub const HOST_NAME: &str = "host.name";
+pub const HOST_TYPE: &str = "host.type";
+pub const CLOUD_PROVIDER: &str = "cloud.provider";
+pub const CLOUD_PLATFORM: &str = "cloud.platform";
+pub const CLOUD_REGION: &str = "cloud.region";
+pub const CLOUD_ZONE: &str = "cloud.availability_zone";
 
 pub const NODE_NAME: &str = "k8s.node.name";
 pub const CLUSTER_NAME: &str = "k8s.cluster.name";
@@ -15,8 +20,12 @@ pub const DEPLOYMENT_NAME: &str = "k8s.deployment.name";
 pub const STATEFULSET_NAME: &str = "k8s.statefulset.name";
 pub const DAEMONSET_NAME: &str = "k8s.daemonset.name";
 pub const JOB_NAME: &str = "k8s.job.name";
+pub const CRONJOB_NAME: &str = "k8s.cronjob.name";
 pub const OWNER_NAME: &str = "k8s.owner.name";
 pub const OWNER_KIND: &str = "k8s.kind";
+pub const POD_LABEL_PREFIX: &str = "k8s.pod.label.";
+pub const TRAINING_RUN_ID: &str = "training.run_id";
+pub const TRAINING_GROUP_ID: &str = "training.group_id";
 
 pub const CONTAINER_ID: &str = "container.id";
 pub const CONTAINER_IMAGE_NAME: &str = "container.image.name";

@@ -21,7 +21,7 @@ pub use health::{Health, Source, Status, explain};
 pub use histogram::{Buckets, Histogram};
 pub use ledger::{Batch, Ledger, LedgerLimits};
 pub use metric::{Definition, Group, Kind};
-pub use sample::{Loss, Process, ProcessSamples, Report, Sample};
+pub use sample::{Admission, Device, Loss, Process, ProcessSamples, Report, Sample};
 pub use snapshot::{Resource, Series, Snapshot};
 pub use time::Now;
 pub use value::{Number, Value};

@@ -40,17 +40,39 @@ pub struct ProcessSamples {
     pub samples: Vec<Sample>,
 }
 
+/// Whether a process's calls are to be recorded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Admission {
+    Admitted,
+    Excluded,
+    /// Its pod is not known yet.
+    Undecided,
+}
+
+/// The names that a device goes by.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Device {
+    pub uuid: String,
+    pub index: u32,
+    /// Of its device node, which need not be its index.
+    pub minor: Option<u32>,
+    pub pci_address: Option<String>,
+    /// For a MIG slice, its parent's UUID and its GPU instance.
+    pub slice_of: Option<(String, u32)>,
+}
+
 /// One round of a source: the increments since its last report, and all of its present values.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Report {
     pub source: Source,
     pub node: Vec<Sample>,
     pub processes: Vec<ProcessSamples>,
+    pub devices: Vec<Device>,
 }
 
 impl Report {
     pub fn new(source: Source) -> Self {
-        Self { source, node: Vec::new(), processes: Vec::new() }
+        Self { source, node: Vec::new(), processes: Vec::new(), devices: Vec::new() }
     }
 }
 
@@ -118,6 +140,7 @@ mod tests {
             source: Source::Cuda,
             node: vec![Sample::plain(Metric::Power, 60.0)],
             processes: vec![ProcessSamples { process: process.into(), samples }],
+            devices: vec![Device::default()],
         };
         let recorded = serde_json::to_string(&report).unwrap();
         assert_eq!(serde_json::from_str::<Report>(&recorded).unwrap(), report);

@@ -43,8 +43,11 @@ fn pod_uid(name: &str) -> Option<String> {
         Some(slice) => slice.rsplit_once("-pod")?.1.replace('_', "-"),
         None => name.strip_prefix("pod")?.into(),
     };
-    let is_uuid = uid.split('-').map(str::len).eq([8, 4, 4, 4, 12]) && uid.split('-').all(is_hex);
-    (is_uuid || is_static_pod_hash(&uid)).then_some(uid)
+    (is_uuid(&uid) || is_static_pod_hash(&uid)).then_some(uid)
+}
+
+pub fn is_uuid(text: &str) -> bool {
+    text.split('-').map(str::len).eq([8, 4, 4, 4, 12]) && text.split('-').all(is_hex)
 }
 
 /// A static pod's UID is a hash of its manifest.

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::time::Duration;
 
-use warpwatch_model::Now;
+use warpwatch_model::{Now, keys};
 
 use crate::cgroup::Placement;
 use crate::pod::PodInfo;
@@ -30,6 +30,10 @@ struct Entry {
 }
 
 impl Entry {
+    fn may_run(&self) -> bool {
+        self.deleted.is_none() && !self.pod.finished
+    }
+
     fn container_named_by(&self, id: Option<&String>) -> Option<&str> {
         self.runs.iter().find(|(known, _)| Some(known) == id).map(|(_, name)| name.as_str())
     }
@@ -73,8 +77,19 @@ impl PodIndex {
 
     /// The UIDs of the pods whose containers may yet run.
     pub fn running(&self) -> HashSet<&str> {
-        let running = self.0.values().filter(|entry| entry.deleted.is_none() && !entry.pod.finished);
+        let running = self.0.values().filter(|entry| entry.may_run());
         running.map(|entry| entry.pod.uid.as_str()).collect()
+    }
+
+    /// By namespace and name, each with whether it may yet run. Such a pod beats an earlier one of its name.
+    pub fn by_name(&self) -> HashMap<(&str, &str), (&PodInfo, bool)> {
+        let mut entries: Vec<_> = self.0.values().collect();
+        entries.sort_by_key(|entry| entry.may_run());
+        let named = entries.into_iter().filter_map(|entry| {
+            let text = |key| entry.pod.attributes.text(key);
+            Some(((text(keys::NAMESPACE_NAME)?, text(keys::POD_NAME)?), (&entry.pod, entry.may_run())))
+        });
+        named.collect()
     }
 
     fn update(&mut self, pod: PodInfo, deleted: Option<Now>) {

@@ -2,12 +2,18 @@
 
 use k8s_openapi::api::core::v1::{ContainerState, ContainerStatus, Pod};
 use kube::ResourceExt;
+use warpwatch_model::settings::boolean;
 use warpwatch_model::{Attributes, keys};
 
+use crate::Options;
+use crate::api::Owner;
 use crate::cgroup::is_static_pod_hash;
 
 /// The kubelet names a static pod's cgroup by this, while the API shows a mirror pod with another UID.
 const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
+const OPT_OUT_LABEL: &str = "warpwatch.io/collect";
+const SHARED_GPU_ANNOTATIONS: [&str; 2] = ["hami.io/vgpu-devices-allocated", "volcano.sh/vgpu-ids-new"];
+const MOST_LABELS: usize = 64;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Container {
@@ -23,29 +29,38 @@ pub struct PodInfo {
     pub cgroup_uid: String,
     pub finished: bool,
     pub containers: Vec<Container>,
-    attributes: Attributes,
+    pub excluded: bool,
+    /// The GPUs that HAMi or Volcano really gave it.
+    pub shared_gpus: Option<String>,
+    pub attributes: Attributes,
 }
 
 impl PodInfo {
     /// `None` for an object without a UID.
-    pub fn of(pod: &Pod) -> Option<Self> {
+    pub fn of(pod: &Pod, owners: &[Owner], options: &Options) -> Option<Self> {
         let uid = pod.uid()?;
         let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
         let attributes = Attributes::of(keys::POD_UID, uid.as_str())
             .with(keys::POD_NAME, pod.name_any())
             .with_optional(keys::NAMESPACE_NAME, pod.namespace())
-            .overlaid(&owners(pod));
+            .overlaid(&owner_attributes(owners))
+            .overlaid(&chosen(pod, options));
+        let opted_out = pod.labels().get(OPT_OUT_LABEL).is_some_and(|value| boolean(value) == Ok(false));
+        let namespace = pod.namespace().unwrap_or_default();
         Some(Self {
             cgroup_uid: static_pod_hash(pod).unwrap_or(&uid).clone(),
             uid,
             finished: matches!(phase, Some("Succeeded" | "Failed")),
             containers: containers(pod),
-            attributes: attributes.overlaid(&service(pod, &attributes)),
+            excluded: opted_out
+                || options.exclude_namespaces.as_ref().is_some_and(|pattern| pattern.matches(&namespace)),
+            shared_gpus: SHARED_GPU_ANNOTATIONS.iter().find_map(|key| pod.annotations().get(*key)).cloned(),
+            attributes: attributes.overlaid(&service(pod, owners)),
         })
     }
 
     /// For one of its containers, or for a container that it does not list.
-    pub fn attributes(&self, container: Option<&str>) -> Attributes {
+    pub fn attributes_of(&self, container: Option<&str>) -> Attributes {
         let Some(container) = self.containers.iter().find(|known| Some(known.name.as_str()) == container) else {
             return self.attributes.clone();
         };
@@ -88,46 +103,53 @@ fn ids(status: &ContainerStatus) -> impl Iterator<Item = String> {
     with_runtime.into_iter().flatten().map(|id| id.rsplit('/').next().unwrap_or_default().into())
 }
 
-fn owners(pod: &Pod) -> Attributes {
-    let Some(owner) = pod.owner_references().iter().find(|owner| owner.controller == Some(true)) else {
-        return Attributes::new();
-    };
-    // A Deployment names its ReplicaSets after itself and the template's hash.
-    let deployment = (pod.labels().get("pod-template-hash"))
-        .filter(|_| owner.kind == "ReplicaSet")
-        .and_then(|hash| owner.name.strip_suffix(hash)?.strip_suffix('-'));
-    let (kind, name) = deployment.map_or((owner.kind.as_str(), owner.name.as_str()), |name| ("Deployment", name));
-    let attributes = Attributes::of(keys::OWNER_KIND, kind).with(keys::OWNER_NAME, name);
-    match kind {
-        "Deployment" => attributes.with(keys::DEPLOYMENT_NAME, name),
-        "StatefulSet" => attributes.with(keys::STATEFULSET_NAME, name),
-        "DaemonSet" => attributes.with(keys::DAEMONSET_NAME, name),
-        "Job" => attributes.with(keys::JOB_NAME, name),
-        _ => attributes,
-    }
+/// The topmost owner is the one that a person made.
+fn owner_attributes(owners: &[Owner]) -> Attributes {
+    owners.iter().fold(Attributes::new(), |attributes, Owner { kind, name }| {
+        let attributes = attributes.with(keys::OWNER_KIND, kind.as_str()).with(keys::OWNER_NAME, name.as_str());
+        let key = match kind.as_str() {
+            "Deployment" => keys::DEPLOYMENT_NAME,
+            "StatefulSet" => keys::STATEFULSET_NAME,
+            "DaemonSet" => keys::DAEMONSET_NAME,
+            "Job" => keys::JOB_NAME,
+            "CronJob" => keys::CRONJOB_NAME,
+            _ => return attributes,
+        };
+        attributes.with(key, name.as_str())
+    })
+}
+
+/// The labels and training ids that the user asked for.
+fn chosen(pod: &Pod, options: &Options) -> Attributes {
+    let id = |key: &Option<crate::MetadataKey>| given(key.as_ref()?.value_in(pod));
+    let ids = Attributes::new()
+        .with_optional(keys::TRAINING_RUN_ID, id(&options.training_run_id))
+        .with_optional(keys::TRAINING_GROUP_ID, id(&options.training_group_id));
+    let labels =
+        pod.labels().iter().filter(|(key, _)| options.pod_labels.as_ref().is_some_and(|pattern| pattern.matches(key)));
+    labels
+        .take(MOST_LABELS)
+        .fold(ids, |all, (key, value)| all.with(format!("{}{key}", keys::POD_LABEL_PREFIX), value.as_str()))
+}
+
+/// An annotation can be 256 KiB long, and these values are repeated on every data point.
+fn given(value: Option<&String>) -> Option<String> {
+    value.filter(|value| !value.is_empty()).map(|value| value.chars().take(253).collect())
 }
 
 /// As the semantic conventions derive a service from a pod.
-fn service(pod: &Pod, known: &Attributes) -> Attributes {
-    let given = |value: Option<&String>| value.filter(|value| !value.is_empty()).cloned();
+fn service(pod: &Pod, owners: &[Owner]) -> Attributes {
     let annotated = |key: &str| given(pod.annotations().get(&format!("resource.opentelemetry.io/{key}")));
-    let built_in_owner = matches!(
-        known.text(keys::OWNER_KIND),
-        Some("Deployment" | "ReplicaSet" | "StatefulSet" | "DaemonSet" | "CronJob" | "Job")
-    );
+    let owner = ["Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "CronJob", "Job"]
+        .iter()
+        .find_map(|kind| owners.iter().find(|owner| owner.kind == *kind));
     let name = annotated(keys::SERVICE_NAME)
         .or_else(|| given(pod.labels().get("app.kubernetes.io/instance")))
         .or_else(|| given(pod.labels().get("app.kubernetes.io/name")))
-        .or_else(|| known.text(keys::OWNER_NAME).filter(|_| built_in_owner).map(String::from))
-        .unwrap_or_else(|| pod.name_any());
-    // An annotation can be 256 KiB long, and the name is repeated on every data point.
-    let bounded = |text: String| text.chars().take(253).collect::<String>();
-    Attributes::of(keys::SERVICE_NAME, bounded(name))
-        .with_optional(
-            keys::SERVICE_NAMESPACE,
-            annotated(keys::SERVICE_NAMESPACE).map(bounded).or_else(|| pod.namespace()),
-        )
-        .with_optional(keys::SERVICE_INSTANCE_ID, annotated(keys::SERVICE_INSTANCE_ID).map(bounded))
+        .unwrap_or_else(|| owner.map_or_else(|| pod.name_any(), |owner| owner.name.clone()));
+    Attributes::of(keys::SERVICE_NAME, name)
+        .with_optional(keys::SERVICE_NAMESPACE, annotated(keys::SERVICE_NAMESPACE).or_else(|| pod.namespace()))
+        .with_optional(keys::SERVICE_INSTANCE_ID, annotated(keys::SERVICE_INSTANCE_ID))
 }
 
 /// Without its tag or digest. A colon before the last slash is a registry's port.
@@ -144,7 +166,7 @@ mod tests {
     use crate::testing::pod_with;
 
     fn attributes(metadata: serde_json::Value) -> Attributes {
-        pod_with(1, &[("main", 1)], metadata).attributes(Some("main"))
+        pod_with(1, &[("main", 1)], metadata).attributes_of(Some("main"))
     }
 
     #[test]

@@ -1,8 +1,10 @@
 //! Pods and processes for this crate's tests, each made from a small number.
 
 use serde_json::{Value, json};
-use warpwatch_model::Process;
+use warpwatch_model::{Device, Process};
 
+use crate::Options;
+use crate::api::chain_from_names;
 use crate::pod::PodInfo;
 
 pub fn uid(pod: u32) -> String {
@@ -24,7 +26,9 @@ pub fn pod(pod: u32, containers: &[(&str, u32)]) -> PodInfo {
 
 /// `ml/train-0`. Container number 0 has no status yet, and one named `warmup` is an init container.
 pub fn pod_with(pod: u32, containers: &[(&str, u32)], mut metadata: Value) -> PodInfo {
-    metadata["name"] = "train-0".into();
+    if metadata["name"].is_null() {
+        metadata["name"] = "train-0".into();
+    }
     metadata["namespace"] = "ml".into();
     metadata["uid"] = uid(pod).into();
     let of_kind = |init: bool| containers.iter().filter(move |(name, _)| (*name == "warmup") == init);
@@ -40,5 +44,26 @@ pub fn pod_with(pod: u32, containers: &[(&str, u32)], mut metadata: Value) -> Po
         "spec": {"containers": specs(false), "initContainers": specs(true)},
         "status": {"containerStatuses": statuses(false), "initContainerStatuses": statuses(true)},
     });
-    PodInfo::of(&serde_json::from_value(object).unwrap()).unwrap()
+    let object = serde_json::from_value(object).unwrap();
+    PodInfo::of(&object, &chain_from_names(&object), &Options::default()).unwrap()
+}
+
+pub fn gpu(number: u32) -> String {
+    format!("GPU-00000000-0000-4000-8000-{number:012x}")
+}
+
+pub fn slice() -> String {
+    gpu(5).replace("GPU", "MIG")
+}
+
+/// Two GPUs whose minors are the reverse of their indexes, and GPU instance 5 of the second.
+pub fn devices() -> Vec<Device> {
+    let whole = |index: u32| Device {
+        uuid: gpu(index),
+        index,
+        minor: Some(1 - index),
+        pci_address: Some(format!("0000:{:x}:00.0", 0x3b + index)),
+        slice_of: None,
+    };
+    vec![Device { uuid: slice(), slice_of: Some((gpu(1), 5)), ..whole(1) }, whole(0), whole(1)]
 }

@@ -16,13 +16,25 @@ pub use functions::{FUNCTIONS, Function, Layer};
 pub use inspect::{FileReport, FunctionReport, inspect};
 pub use kernel::Error;
 pub use options::{Api, Feature, Options, Timing};
-use warpwatch_model::{Report, Status};
+use warpwatch_model::{Admission, Process, Report, Status};
 
 use crate::discovery::{Coverage, Discovery};
 use crate::kernel::Programs;
 use crate::reader::Reader;
 
 const STALLED_AFTER: Duration = Duration::from_secs(30);
+
+/// Asked, from any thread, before a process's files are probed and while its calls are recorded.
+pub type Admit = Arc<dyn Fn(&Process) -> Admission + Send + Sync>;
+
+/// What the rest of the agent knows about the node.
+#[derive(Clone, Debug, Default)]
+pub struct Hints {
+    /// The processes that a driver says compute on a GPU.
+    pub gpu_pids: Vec<u32>,
+    /// The driver is being replaced, so no file is to be held without a user.
+    pub driver_paused: bool,
+}
 
 /// The running capture. Probes stay attached until the process ends.
 pub struct Capture {
@@ -33,15 +45,15 @@ pub struct Capture {
 
 impl Capture {
     /// Loads the programs, and returns once the libraries of the processes that already run are probed.
-    pub fn start(options: Options) -> Result<Self, Error> {
+    pub fn start(options: Options, admit: Admit) -> Result<Self, Error> {
         let coverage = Arc::new(Mutex::new(Coverage::default()));
         let shared = coverage.clone();
         let (started, outcome) = mpsc::channel();
         // Its own thread, so that a slow file or a slow attach never holds up the counts.
         let discover = move || {
             let prepared = Programs::load(&options).and_then(|programs| {
-                let reader = Reader::new(programs.tables()?, options.proc.clone())?;
-                Ok((reader, Discovery::start(programs, options, shared)?))
+                let reader = Reader::new(programs.tables()?, options.proc.clone(), admit.clone())?;
+                Ok((reader, Discovery::start(programs, options, admit, shared)?))
             });
             match prepared {
                 Ok((reader, discovery)) => {
@@ -61,14 +73,14 @@ impl Capture {
         self.reader.take_announcements()
     }
 
-    /// What has happened since the last report. `gpu_pids` are the processes that a driver says compute on a GPU.
-    pub fn report(&mut self, gpu_pids: Vec<u32>) -> Result<(Report, Status), Error> {
+    /// What has happened since the last report.
+    pub fn report(&mut self, hints: Hints) -> Result<(Report, Status), Error> {
         if self.discovery.is_finished() {
             return Err(Error::DiscoveryEnded);
         }
         let mut report = self.reader.read()?;
         let mut coverage = self.coverage.lock().map_err(|_| Error::DiscoveryEnded)?;
-        coverage.gpu_pids = gpu_pids;
+        coverage.hints = hints;
         report.node.extend(coverage.node.iter().cloned());
         report.processes.extend(coverage.uncovered.iter().cloned());
         let status = match coverage.caught_up.is_some_and(|at| at.elapsed() > STALLED_AFTER) {

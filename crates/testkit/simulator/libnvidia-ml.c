@@ -100,6 +100,7 @@ nvmlReturn_t nvmlSystemGetDriverVersion(char *version, unsigned size) { return t
 nvmlReturn_t nvmlDeviceGetCount_v2(unsigned *count) { return number(0, "count", count); }
 nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char *uuid, unsigned size) { return text(device, "uuid", uuid, size); }
 nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t device, char *name, unsigned size) { return text(device, "name", name, size); }
+nvmlReturn_t nvmlDeviceGetMinorNumber(nvmlDevice_t device, unsigned *minor) { return number(device, "minor", minor); }
 nvmlReturn_t nvmlDeviceGetPowerUsage(nvmlDevice_t device, unsigned *power) { return number(device, "power_mw", power); }
 nvmlReturn_t nvmlDeviceGetTotalEnergyConsumption(nvmlDevice_t device, unsigned long long *energy) { return wide_number(device, "energy_mj", energy); }
 nvmlReturn_t nvmlDeviceGetTemperature(nvmlDevice_t device, nvmlTemperatureSensors_t sensor, unsigned *degrees) { return number(device, "temperature_c", degrees); }

@@ -22,6 +22,8 @@ impl SimulatedGpu {
         for index in 0..count {
             let key = |name| format!("{index}.{name}");
             gpu.set(&key("uuid"), Self::uuid(index)).set(&key("name"), "Simulated GPU");
+            // Minors need not follow indexes.
+            gpu.set(&key("minor"), count - 1 - index);
             gpu.set(&key("pci_bus_id"), format!("00000000:{:02X}:00.0", 0x3b + index));
             for (name, value) in [
                 ("total_bytes", 81_920u64 << 20),

@@ -5,7 +5,7 @@ use std::io::{self, Write as _};
 
 use anyhow::Context;
 use serde_json::json;
-use warpwatch_model::{Attributes, Now, WorkloadKey, keys};
+use warpwatch_model::{Admission, Attributes, Now, WorkloadKey, keys};
 use warpwatch_pods::Attributor;
 use warpwatch_probe::FileReport;
 
@@ -33,10 +33,14 @@ async fn examine(settings: &Settings, pid: u32) -> anyhow::Result<Findings> {
     let process = proc
         .process(pid)
         .with_context(|| format!("no process {pid}: {} cannot be read", proc.entry(pid, "cgroup").display()))?;
-    let mut attributor = Attributor::new(settings.node_name.clone(), settings.kubernetes);
+    let mut attributor = Attributor::new(settings.pods.node_name.clone(), settings.kubernetes);
     let mut notes = Vec::new();
+    let mut node = settings.node.clone();
     if settings.kubernetes {
-        match warpwatch_pods::list_pods(&settings.node_name).await {
+        if let Ok(Some(found)) = warpwatch_pods::read_node(&settings.pods.node_name).await {
+            node = found.attributes.overlaid(&node);
+        }
+        match warpwatch_pods::list_pods(&settings.pods).await {
             Ok(pods) => pods.into_iter().for_each(|pod| attributor.apply(Now::read(), pod)),
             Err(reason) => notes.push(reason),
         }
@@ -48,16 +52,19 @@ async fn examine(settings: &Settings, pid: u32) -> anyhow::Result<Findings> {
         notes.push(match settings.kubernetes {
             true => format!(
                 "the Kubernetes API shows no such container on node {}; is --node-name right?",
-                settings.node_name
+                settings.pods.node_name
             ),
             false => "the pod's name needs the Kubernetes API: set KUBECONFIG, or run this in the agent's pod".into(),
         });
+    }
+    if attributor.admission(&process) == Admission::Excluded {
+        notes.push("its pod is excluded, so its calls are not recorded and its files are not probed for it".into());
     }
     let files = warpwatch_probe::inspect(&settings.probe, pid).unwrap_or_else(|error| {
         notes.push(format!("its libraries are unknown: {} cannot be read: {error}", proc.entry(pid, "maps").display()));
         Vec::new()
     });
-    let attributes = (settings.node.overlaid(&workload.attributes))
+    let attributes = (node.overlaid(&workload.attributes))
         .with(keys::PROCESS_PID, pid)
         .with_optional(keys::EXECUTABLE_NAME, process.executable);
     let mut cgroups = process.cgroups;

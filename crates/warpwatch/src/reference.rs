@@ -26,14 +26,15 @@ fn code(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
 }
 
 fn metrics(group: Group) -> String {
-    let rows = Metric::ALL.iter().map(|metric| metric.definition()).filter(|it| it.group == group).map(|it| {
+    let rows = Metric::ALL.iter().filter(|metric| metric.definition().group == group).map(|metric| {
+        let (it, star) = (metric.definition(), if metric.follows_holder() { " \\*" } else { "" });
         let kind = match it.kind {
             Kind::Counter | Kind::Meter => "counter",
             Kind::Histogram(_) => "histogram",
             Kind::UpDown => "updown",
             Kind::Gauge => "gauge",
         };
-        let names = format!("`{}`<br>`{}`", it.name, it.prometheus_name());
+        let names = format!("`{}`{star}<br>`{}`", it.name, it.prometheus_name());
         vec![names, kind.into(), code([it.unit]), code(it.attributes), it.description.into()]
     });
     table(&["OTLP and Prometheus name", "Kind", "Unit", "Attributes", "Meaning"], rows)

@@ -124,6 +124,10 @@ impl Ledger {
         self.readings.insert(batch.source, readings);
     }
 
+    pub fn set_node(&mut self, attributes: Attributes) {
+        self.node = attributes;
+    }
+
     /// From the first call on, an ended workload stays until a snapshot with its last values was delivered.
     pub fn mark_delivered(&mut self, snapshot_taken: Now) {
         self.delivered = Some(snapshot_taken);

@@ -1,19 +1,22 @@
 //! Turns reports about processes into batches about workloads, holding back what the API cannot name yet.
 
+mod devices;
 #[cfg(test)]
 mod tests;
 mod workload;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use tracing::warn;
-use warpwatch_model::{Attributes, Batch, Metric, Now, Process, Report, Sample, Source, Value, Workload, WorkloadKey};
+use warpwatch_model::{
+    Admission, Attributes, Batch, Device, Metric, Now, Process, Report, Sample, Source, Value, Workload, WorkloadKey,
+};
 
-use crate::PodEvent;
 use crate::cgroup::Placement;
 use crate::index::PodIndex;
+use crate::{Listing, PodEvent};
 
 /// How long counts wait for the API to show their container, before they go out under what the cgroup says.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -28,7 +31,7 @@ struct Waiting {
     increments: BTreeMap<(Metric, Attributes), Value>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Attributor {
     node: String,
     /// Whether pods are watched, so that waiting for one makes sense.
@@ -36,11 +39,15 @@ pub struct Attributor {
     index: PodIndex,
     waiting: HashMap<Placement, Waiting>,
     warned: bool,
+    listing: Option<Listing>,
+    /// As last seen, so that ids still resolve while NVML is down.
+    devices: Vec<Device>,
+    warned_forms: HashSet<String>,
 }
 
 impl Attributor {
     pub fn new(node: String, watching: bool) -> Self {
-        Self { node, watching, index: PodIndex::default(), waiting: HashMap::new(), warned: false }
+        Self { node, watching, ..Self::default() }
     }
 
     pub fn apply(&mut self, now: Now, event: PodEvent) {
@@ -52,17 +59,29 @@ impl Attributor {
         self.describe(&Placement::of(&process.cgroups), process.executable.as_deref())
     }
 
+    pub fn admission(&self, process: &Process) -> Admission {
+        self.admit(&Placement::of(&process.cgroups))
+    }
+
     pub fn attribute(&mut self, now: Now, report: Report) -> Batch {
         let mut workloads = Vec::with_capacity(report.processes.len());
         for reported in report.processes {
             let placement = Placement::of(&reported.process.cgroups);
+            if self.admit(&placement) == Admission::Excluded {
+                continue;
+            }
             let workload = self.describe(&placement, reported.process.executable.as_deref());
             let unnamed = placement.pod_uid.is_some() && matches!(workload.key, WorkloadKey::Container { .. });
             if !(self.watching && unnamed && self.hold(now, placement, &reported.samples)) {
                 workloads.push((Arc::new(workload), reported.samples));
             }
         }
-        Batch { source: report.source, node: report.node, workloads }
+        let mut batch = Batch { source: report.source, node: report.node, workloads };
+        if !report.devices.is_empty() {
+            self.devices = report.devices;
+            self.move_to_sole_holders(&mut batch);
+        }
+        batch
     }
 
     /// The held counts that now have a name or have waited long enough, or with `everything` all of them.
@@ -70,6 +89,9 @@ impl Attributor {
         let mut workloads = Vec::new();
         let mut waiting = std::mem::take(&mut self.waiting);
         waiting.retain(|placement, held| {
+            if self.admit(placement) == Admission::Excluded {
+                return false;
+            }
             let named = matches!(self.index.find(placement), Some((_, Some(_))));
             if (named || everything || now.since(held.since) > PATIENCE) && !held.increments.is_empty() {
                 let increments = std::mem::take(&mut held.increments).into_iter();
@@ -115,6 +137,14 @@ impl Attributor {
                 .or_insert_with(|| sample.value.clone());
         }
         true
+    }
+
+    fn admit(&self, placement: &Placement) -> Admission {
+        match self.index.find(placement) {
+            Some((pod, _)) if pod.excluded => Admission::Excluded,
+            None if self.watching && placement.pod_uid.is_some() => Admission::Undecided,
+            _ => Admission::Admitted,
+        }
     }
 
     fn describe(&self, placement: &Placement, executable: Option<&str>) -> Workload {

@@ -57,6 +57,20 @@ fn when_the_api_never_answers_the_cgroup_names_the_pod_and_nothing_waits_twice()
 }
 
 #[test]
+fn an_excluded_pods_counts_are_dropped_even_those_that_waited_for_it() {
+    let mut attributor = watching([]);
+    attributor.attribute(at(1), launches(process(1, 7), 10));
+    assert_eq!(attributor.admission(&process(1, 7)), Admission::Undecided);
+    attributor.apply(
+        at(2),
+        PodEvent::Seen(pod_with(1, &[("main", 7)], json!({"labels": {"warpwatch.io/collect": "False"}}))),
+    );
+    assert_eq!(attributor.admission(&process(1, 7)), Admission::Excluded);
+    assert!(attributor.attribute(at(2), launches(process(1, 7), 10)).workloads.is_empty());
+    assert!(attributor.release(at(3), true).workloads.is_empty());
+}
+
+#[test]
 fn shutting_down_releases_everything() {
     let mut attributor = watching([]);
     attributor.attribute(at(1), launches(process(1, 7), 10));

@@ -5,13 +5,15 @@ use warpwatch_model::{Attributes, Workload, WorkloadKey, keys};
 use crate::cgroup::Placement;
 use crate::pod::PodInfo;
 
-const ALWAYS_REPEATED: [&str; 6] = [
+const ALWAYS_REPEATED: [&str; 8] = [
     keys::SERVICE_NAME,
     keys::NAMESPACE_NAME,
     keys::POD_NAME,
     keys::POD_UID,
     keys::CONTAINER_NAME,
     keys::EXECUTABLE_NAME,
+    keys::TRAINING_RUN_ID,
+    keys::TRAINING_GROUP_ID,
 ];
 
 pub fn describe(
@@ -37,12 +39,15 @@ pub fn describe(
         ),
     };
     let attributes = match found {
-        Some((pod, container)) => attributes.overlaid(&pod.attributes(container)),
+        Some((pod, container)) => attributes.overlaid(&pod.attributes_of(container)),
         None => attributes,
     };
     // A named container's id changes when it restarts, and its series must not.
     let goes_by_id = matches!(key, WorkloadKey::Container { .. });
-    let labels =
-        attributes.filtered(|name| ALWAYS_REPEATED.contains(&name) || (goes_by_id && name == keys::CONTAINER_ID));
+    let labels = attributes.filtered(|name| {
+        ALWAYS_REPEATED.contains(&name)
+            || name.starts_with(keys::POD_LABEL_PREFIX)
+            || (goes_by_id && name == keys::CONTAINER_ID)
+    });
     Workload { key, attributes, labels }
 }

@@ -12,6 +12,7 @@ use std::{io, thread};
 
 use rustix::event::EventfdFlags;
 use tracing::{debug, warn};
+use warpwatch_model::Process;
 use warpwatch_process::{Mapping, ProcRoot};
 
 use super::User;
@@ -29,6 +30,7 @@ pub struct Finding {
     pub file: MappedFile,
     pub user: User,
     pub library: Arc<Library>,
+    pub process: Process,
 }
 
 type Verdict = Arc<OnceLock<Option<Arc<Library>>>>;
@@ -150,6 +152,8 @@ impl Shared {
         mappings.retain(|mapping| state.seen.insert(self.hasher.hash_one((pid, start_time, mapping))));
         drop(state);
 
+        let process = if mappings.is_empty() { return } else { self.proc.process(pid).unwrap_or_default() };
+
         // Only the order depends on the name. Each group's files are all taken hold of first, as the process may exit.
         let (likely, others): (Vec<_>, _) = mappings.into_iter().partition(|mapping| has_nvidias_name(&mapping.path));
         for group in [likely, others] {
@@ -164,7 +168,7 @@ impl Shared {
             for (file, mapping) in held {
                 let user = User { pid, start_time, mapping, mount_id: file.mount_id };
                 if let Some(library) = self.verdict(&file, &user) {
-                    self.lock().findings.push(Finding { file, user, library });
+                    self.lock().findings.push(Finding { file, user, library, process: process.clone() });
                     let _ = rustix::io::write(&self.findings_waiting, &1u64.to_ne_bytes());
                 }
             }

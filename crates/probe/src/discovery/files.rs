@@ -62,7 +62,7 @@ impl Files {
     }
 
     /// Probes the file unless it is known already, and records its user.
-    pub fn add(&mut self, Finding { file, user, library }: Finding) {
+    pub fn add(&mut self, Finding { file, user, library, .. }: Finding) {
         let (path, now) = (&user.mapping.path, Instant::now());
         let id = match self.identify(&file) {
             Ok(id) => id,
@@ -132,13 +132,12 @@ impl Files {
         stranded.into_iter().for_each(|id| self.move_to_a_live_user(id));
     }
 
-    pub fn any_expired(&self) -> bool {
-        self.known.values().any(|known| known.has_expired(Instant::now(), self.options.linger))
+    pub fn any_expired(&self, linger: Duration) -> bool {
+        self.known.values().any(|known| known.has_expired(Instant::now(), linger))
     }
 
     /// Drops the files that had already expired at `moment`.
-    pub fn drop_expired(&mut self, moment: Instant) {
-        let linger = self.options.linger;
+    pub fn drop_expired(&mut self, moment: Instant, linger: Duration) {
         for (_, known) in self.known.extract_if(|_, known| known.has_expired(moment, linger)).collect::<Vec<_>>() {
             debug!("removing {} probes from a file that is no longer used", known.attachment.probed);
             self.unwatch(known.watch);

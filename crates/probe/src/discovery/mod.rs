@@ -11,14 +11,14 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use tracing::warn;
-use warpwatch_model::{Attributes, Metric, ProcessSamples, Sample, keys};
+use warpwatch_model::{Admission, Attributes, Metric, ProcessSamples, Sample, keys};
 use warpwatch_process::{Mapping, ProcRoot};
 
-use self::examiner::{Examiner, HELD_UP_AFTER};
+use self::examiner::{Examiner, Finding, HELD_UP_AFTER};
 use self::files::Files;
 use self::watcher::Watcher;
 use crate::kernel::{Error, Programs};
-use crate::{Feature, Options};
+use crate::{Admit, Feature, Hints, Options};
 
 /// The rest between two rounds, in which a process that loads many libraries gathers them up.
 const PAUSE: Duration = Duration::from_millis(5);
@@ -38,7 +38,7 @@ struct User {
 /// What discovery and the reader tell each other.
 #[derive(Default)]
 pub struct Coverage {
-    pub gpu_pids: Vec<u32>,
+    pub hints: Hints,
     pub node: Vec<Sample>,
     pub uncovered: Vec<ProcessSamples>,
     /// Every process that mapped code before this has had its turn.
@@ -50,6 +50,9 @@ pub struct Discovery {
     watcher: Watcher,
     examiner: Examiner,
     files: Files,
+    admit: Admit,
+    undecided: Vec<Finding>,
+    linger: Duration,
     /// When all processes began to be searched for users of the files that seem to have none.
     last_call: Option<Instant>,
     /// GPU processes that seem not to be covered. Each is searched once more before it is reported.
@@ -58,12 +61,20 @@ pub struct Discovery {
 }
 
 impl Discovery {
-    pub fn start(programs: Programs, options: Options, coverage: Arc<Mutex<Coverage>>) -> Result<Self, Error> {
+    pub fn start(
+        programs: Programs,
+        options: Options,
+        admit: Admit,
+        coverage: Arc<Mutex<Coverage>>,
+    ) -> Result<Self, Error> {
         let mut discovery = Self {
             proc: options.proc.clone(),
             // Before the first scan, so that nothing falls between the two.
             watcher: Watcher::open(&options, programs.pid_namespace)?,
             examiner: Examiner::new(options.proc.clone(), options.api)?,
+            linger: options.linger,
+            admit,
+            undecided: Vec::new(),
             files: Files::new(programs, options)?,
             last_call: None,
             uncovered: BTreeMap::new(),
@@ -71,7 +82,7 @@ impl Discovery {
         };
         discovery.scan_all();
         let began = Instant::now();
-        while !discovery.examiner.is_idle() && began.elapsed() < FULL_SCAN_LIMIT {
+        while !(discovery.examiner.is_idle() && discovery.undecided.is_empty()) && began.elapsed() < FULL_SCAN_LIMIT {
             thread::sleep(PAUSE);
             discovery.examiner.submit([]);
             discovery.probe_findings();
@@ -84,7 +95,11 @@ impl Discovery {
     pub fn run(mut self) {
         let mut last_housekeeping = Instant::now();
         loop {
-            let limit = if self.examiner.backlog().is_some() { HELD_UP_AFTER } else { HOUSEKEEPING };
+            let limit = if self.examiner.backlog().is_some() || !self.undecided.is_empty() {
+                HELD_UP_AFTER
+            } else {
+                HOUSEKEEPING
+            };
             self.watcher.wait(limit, [self.files.writes(), self.examiner.as_fd()]);
             let housekeeping = last_housekeeping.elapsed() >= HOUSEKEEPING;
             let rewritten = self.files.drop_rewritten(housekeeping);
@@ -102,27 +117,33 @@ impl Discovery {
     }
 
     fn probe_findings(&mut self) {
-        for finding in self.examiner.take_findings() {
-            self.files.add(finding);
+        for finding in std::mem::take(&mut self.undecided).into_iter().chain(self.examiner.take_findings()) {
+            match (self.admit)(&finding.process) {
+                Admission::Admitted => self.files.add(finding),
+                Admission::Undecided => self.undecided.push(finding),
+                Admission::Excluded => {}
+            }
         }
     }
 
     fn keep_house(&mut self) {
+        let hints = self.coverage.lock().map(|coverage| coverage.hints.clone()).unwrap_or_default();
+        let linger = if hints.driver_paused { Duration::ZERO } else { self.linger };
         self.examiner.forget_mappings();
         self.files.follow_users();
         match self.last_call {
             // A child that inherited the library from its parent has never mapped anything itself.
-            None if self.files.any_expired() => {
+            None if self.files.any_expired(linger) => {
                 self.last_call = Some(Instant::now());
                 self.scan_all();
             }
             Some(began) if self.examiner.is_idle() || began.elapsed() > FULL_SCAN_LIMIT => {
-                self.files.drop_expired(began);
+                self.files.drop_expired(began, linger);
                 self.last_call = None;
             }
             _ => {}
         }
-        self.find_uncovered();
+        self.find_uncovered(hints.gpu_pids);
         self.publish();
     }
 
@@ -134,11 +155,14 @@ impl Discovery {
         }
     }
 
-    fn find_uncovered(&mut self) {
+    fn find_uncovered(&mut self, gpu_pids: Vec<u32>) {
         let (covered, mut suspects): (BTreeSet<u32>, _) = self.files.users();
-        suspects.extend(self.coverage.lock().map(|coverage| coverage.gpu_pids.clone()).unwrap_or_default());
+        suspects.extend(gpu_pids);
+        let is_admitted =
+            |pid| self.proc.process(pid).is_ok_and(|process| (self.admit)(&process) == Admission::Admitted);
+        let suspects: Vec<_> = suspects.difference(&covered).copied().filter(|&pid| is_admitted(pid)).collect();
         let mut before = std::mem::take(&mut self.uncovered);
-        for pid in &suspects - &covered {
+        for pid in suspects {
             let report = match before.remove(&pid) {
                 Some(known) => known.or_else(|| self.report_uncovered(pid)),
                 None => {

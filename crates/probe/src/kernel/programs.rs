@@ -105,6 +105,8 @@ impl Programs {
             cells: MapHandle::try_from(&maps.cells)?,
             allocations: MapHandle::try_from(&maps.allocations)?,
             losses: MapHandle::try_from(&maps.losses)?,
+            muted: MapHandle::try_from(&maps.muted)?,
+            muted_version: MapHandle::try_from(&maps.muted_version)?,
             announcements: MapHandle::try_from(&maps.announcements)?,
         })
     }

@@ -28,6 +28,8 @@ pub struct Tables {
     pub(super) cells: MapHandle,
     pub(super) allocations: MapHandle,
     pub(super) losses: MapHandle,
+    pub(super) muted: MapHandle,
+    pub(super) muted_version: MapHandle,
     pub(super) announcements: MapHandle,
 }
 
@@ -49,6 +51,19 @@ impl Tables {
         visit_all(&self.allocations, |key, _: &u64| keys.extend(doomed(key).then_some(*key)))?;
         delete(&self.allocations, &keys);
         Ok(keys.len())
+    }
+
+    /// Stops or resumes the recording of one process's calls.
+    pub fn set_muted(&self, (tgid, generation): (u32, u32), muted: bool) -> Result<(), Error> {
+        let key = [tgid.to_ne_bytes(), generation.to_ne_bytes()].concat();
+        if muted { self.muted.update(&key, &[1], MapFlags::ANY) } else { self.muted.delete(&key) }?;
+        let (first, mut version) = ([0; 4], [0; 4]);
+        self.muted_version.lookup_into(&first, &mut version, MapFlags::ANY)?;
+        Ok(self.muted_version.update(
+            &first,
+            &u32::from_ne_bytes(version).wrapping_add(1).to_ne_bytes(),
+            MapFlags::ANY,
+        )?)
     }
 
     pub fn lost(&self, kind: loss) -> Result<u64, Error> {

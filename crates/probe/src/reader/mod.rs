@@ -5,9 +5,10 @@ mod samples;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use warpwatch_model::{Attributes, Loss, Metric, Process, ProcessSamples, Report, Sample, Source, keys};
+use warpwatch_model::{Admission, Attributes, Loss, Metric, Process, ProcessSamples, Report, Sample, Source, keys};
 use warpwatch_process::ProcRoot;
 
+use crate::Admit;
 use crate::kernel::types::{announcement, cell, cell_key, loss, process, process_key, series};
 use crate::kernel::{Announcements, Error, Tables};
 
@@ -31,6 +32,7 @@ struct Tracked {
     /// Each cell as it was last reported.
     cells: HashMap<(u16, u8, u8, i32), cell>,
     has_allocated: bool,
+    muted: bool,
     /// Whether it was known before this round looked at the table of running processes.
     known_earlier: bool,
     samples: Vec<Sample>,
@@ -40,14 +42,15 @@ pub struct Reader {
     tables: Tables,
     announcements: Announcements,
     proc: ProcRoot,
+    admit: Admit,
     tracked: HashMap<ProcessId, Tracked>,
     lost: [u64; LOSSES.len()],
 }
 
 impl Reader {
-    pub fn new(tables: Tables, proc: ProcRoot) -> Result<Self, Error> {
+    pub fn new(tables: Tables, proc: ProcRoot, admit: Admit) -> Result<Self, Error> {
         let announcements = tables.announcements()?;
-        Ok(Self { tables, announcements, proc, tracked: HashMap::new(), lost: Default::default() })
+        Ok(Self { tables, announcements, proc, admit, tracked: HashMap::new(), lost: Default::default() })
     }
 
     /// Keeps the ring of announcements from filling. Cheap enough to call between reads.
@@ -66,6 +69,7 @@ impl Reader {
         let mut running = HashMap::new();
         self.tables.processes(|process| running.extend([(id(process.key), *process)]))?;
         self.identify_unannounced(&running);
+        self.mute_excluded(&running);
 
         let (mut finished_cells, mut cells) = (Vec::new(), 0);
         self.tables.cells(|key, value| {
@@ -105,6 +109,17 @@ impl Reader {
             !ended
         });
         Ok(report)
+    }
+
+    fn mute_excluded(&mut self, running: &HashMap<ProcessId, process>) {
+        for (id, tracked) in &mut self.tracked {
+            let is_excluded = |process: &Arc<Process>| (self.admit)(process) == Admission::Excluded;
+            let muted = running.contains_key(id) && tracked.identity.as_ref().is_some_and(is_excluded);
+            // After a failure the calls are still summed, but not exported, and the next round tries again.
+            if muted != tracked.muted && self.tables.set_muted(*id, muted).is_ok() {
+                tracked.muted = muted;
+            }
+        }
     }
 
     /// A process that is still unannounced after a whole round found the ring full.

@@ -4,8 +4,11 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use tracing::{info, warn};
 use warpwatch_export::otlp::Outcome;
-use warpwatch_model::{Attributes, Batch, Health, Ledger, Metric, Now, Report, Sample, Snapshot, Source, Status, keys};
-use warpwatch_pods::{Attributor, PodEvent};
+use warpwatch_model::{
+    Admission, Attributes, Batch, Health, Ledger, Metric, Now, Process, Report, Sample, Snapshot, Source, Status, keys,
+};
+use warpwatch_pods::{Attributor, Listing, NodeInfo, PodEvent};
+use warpwatch_probe::Hints;
 
 use crate::settings::Settings;
 
@@ -16,7 +19,9 @@ struct State {
     attributor: Attributor,
     ledger: Ledger,
     health: Health,
-    gpu_pids: Vec<u32>,
+    hints: Hints,
+    /// What the user stated about the node, which wins over what its object says.
+    stated: Attributes,
 }
 
 impl Hub {
@@ -27,12 +32,19 @@ impl Hub {
             ledger.mark_delivered(now);
         }
         // The first export waits for these, so OTLP itself is not among them.
-        let sources = [(Source::Cuda, settings.cuda), (Source::Nvml, true), (Source::Pods, settings.kubernetes)];
+        let sources = [
+            (Source::Cuda, settings.cuda),
+            (Source::Nvml, true),
+            (Source::Pods, settings.kubernetes),
+            (Source::Node, settings.kubernetes),
+            (Source::PodResources, settings.kubernetes),
+        ];
         Self(Mutex::new(State {
-            attributor: Attributor::new(settings.node_name.clone(), settings.kubernetes),
+            attributor: Attributor::new(settings.pods.node_name.clone(), settings.kubernetes),
             ledger,
             health: Health::new(sources.into_iter().filter_map(|(source, enabled)| enabled.then_some(source))),
-            gpu_pids: Vec::new(),
+            hints: Hints::default(),
+            stated: settings.node.clone(),
         }))
     }
 
@@ -67,12 +79,36 @@ impl Hub {
         self.report(Report { node: outcome.samples().into(), ..Report::new(Source::Otlp) }, &outcome.status);
     }
 
-    pub fn set_gpu_pids(&self, pids: Vec<u32>) {
-        self.lock().gpu_pids = pids;
+    pub fn set_node(&self, node: &NodeInfo) {
+        let mut state = self.lock();
+        let attributes = node.attributes.overlaid(&state.stated);
+        state.ledger.set_node(attributes);
+        state.hints.driver_paused = node.driver_paused;
     }
 
-    pub fn gpu_pids(&self) -> Vec<u32> {
-        self.lock().gpu_pids.clone()
+    pub fn set_listing(&self, listing: Listing) {
+        self.lock().attributor.set_listing(listing);
+    }
+
+    pub fn set_gpu_pids(&self, pids: Vec<u32>) {
+        self.lock().hints.gpu_pids = pids;
+    }
+
+    pub fn hints(&self) -> Hints {
+        self.lock().hints.clone()
+    }
+
+    pub fn is_untried(&self, source: Source) -> bool {
+        self.lock().health.is_untried(source)
+    }
+
+    /// A pod is in the API long before its containers start, so only the first listing is worth waiting for.
+    pub fn admission(&self, process: &Process) -> Admission {
+        let state = self.lock();
+        match state.attributor.admission(process) {
+            Admission::Undecided if !state.health.is_untried(Source::Pods) => Admission::Admitted,
+            admission => admission,
+        }
     }
 
     /// Releases held counts, forgets what has ended, and notices a source that hangs. `last` holds nothing back.
@@ -80,6 +116,9 @@ impl Hub {
         let mut guard = self.lock();
         let (now, state) = (Now::read(), &mut *guard);
         state.ledger.apply(now, state.attributor.release(now, last));
+        if let Some(allocations) = state.attributor.allocations() {
+            state.ledger.apply(now, allocations);
+        }
         state.ledger.expire(now, state.attributor.existence());
         let stalled = [Source::Cuda, Source::Nvml].map(|source| state.ledger.is_stalled(now, source).then_some(source));
         drop(guard);

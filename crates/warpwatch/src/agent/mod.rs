@@ -1,5 +1,6 @@
 //! Starts the sources and the sinks, and stops them in the order that loses nothing.
 
+mod cluster;
 mod http;
 mod hub;
 mod push;
@@ -15,7 +16,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
-use warpwatch_model::Source;
+use warpwatch_pods::Kubelet;
 
 use self::hub::Hub;
 use self::sources::SourceThread;
@@ -28,7 +29,7 @@ const LAST_EXPORT_LIMIT: Duration = Duration::from_secs(10);
 
 pub async fn run(settings: Settings) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    info!("warpwatch {} on node {}", env!("CARGO_PKG_VERSION"), settings.node_name);
+    info!("warpwatch {} on node {}", env!("CARGO_PKG_VERSION"), settings.pods.node_name);
     raise_descriptor_limit();
     let hub = Arc::new(Hub::new(&settings));
 
@@ -40,17 +41,8 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     } else if settings.otlp.is_none() {
         warn!("nothing is exported: --listen is off and OTEL_EXPORTER_OTLP_ENDPOINT is not set");
     }
-    if settings.kubernetes {
-        let (hub, node) = (hub.clone(), settings.node_name);
-        tokio::spawn(async move {
-            warpwatch_pods::watch_pods(
-                &node,
-                |event| hub.pod_event(event),
-                |status| hub.set_status(Source::Pods, &status),
-            )
-            .await;
-        });
-    }
+    let kubelet =
+        Kubelet::new(settings.pods.node_name.clone(), settings.pod_resources_socket, &settings.devices.host_root);
     let cuda = settings.cuda.then(|| SourceThread::cuda(hub.clone(), settings.probe)).transpose()?;
     let nvml = SourceThread::nvml(hub.clone(), settings.devices)?;
     let (stop_pushing, stopped) = oneshot::channel();
@@ -60,6 +52,7 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
         _ = keep_house(&hub) => {}
+        _ = cluster::follow(&hub, &settings.pods, kubelet), if settings.kubernetes => {}
     }
     info!("stopping");
     let last_reports = [cuda, Some(nvml)].map(|source| source.map(SourceThread::finish));

@@ -34,13 +34,14 @@ impl Stop {
 impl SourceThread {
     pub fn cuda(hub: Arc<Hub>, options: warpwatch_probe::Options) -> io::Result<Self> {
         Self::spawn("cuda", move |stop| {
-            let mut capture = match Capture::start(options) {
+            let judge = hub.clone();
+            let mut capture = match Capture::start(options, Arc::new(move |process| judge.admission(process))) {
                 Ok(capture) => capture,
                 Err(error) => return hub.set_status(Source::Cuda, &Status::Down(error.to_string())),
             };
             let mut stopping = false;
             loop {
-                match capture.report(hub.gpu_pids()) {
+                match capture.report(hub.hints()) {
                     Ok((report, status)) => hub.report(report, &status),
                     Err(error) => hub.report(Report::new(Source::Cuda), &Status::Down(error.to_string())),
                 }
@@ -59,8 +60,14 @@ impl SourceThread {
     pub fn nvml(hub: Arc<Hub>, options: warpwatch_devices::Options) -> io::Result<Self> {
         Self::spawn("nvml", move |stop| {
             let mut gpus = NvidiaGpus::new(options);
+            // The agent may be starting in the middle of a driver upgrade, and the first readings need their holders.
+            while [Source::Node, Source::Pods, Source::PodResources].into_iter().any(|source| hub.is_untried(source)) {
+                if stop.requested_within(PERIOD / GLANCES) {
+                    return;
+                }
+            }
             loop {
-                let reading = gpus.read();
+                let reading = if hub.hints().driver_paused { gpus.step_aside() } else { gpus.read() };
                 hub.set_gpu_pids(reading.compute_pids);
                 hub.report(reading.report, &reading.status);
                 if stop.requested_within(PERIOD) {

@@ -33,10 +33,20 @@ flags! {
         "Where to serve /metrics, /healthz and /readyz. A bare port listens on loopback, :PORT on every address";
     NODE_NAME = "node-name" "NAME", ["K8S_NODE_NAME", "NODE_NAME"], "the host name",
         "This node's name in Kubernetes";
-    CLUSTER_NAME = "cluster-name" "NAME", ["K8S_CLUSTER_NAME"], "none",
+    CLUSTER_NAME = "cluster-name" "NAME", ["K8S_CLUSTER_NAME"], "what the node's labels tell",
         "The value of k8s.cluster.name";
     KUBERNETES = "kubernetes" "auto|on|off", [], "auto",
         "Whether to watch this node's pods. auto: in a pod, or when KUBECONFIG is set";
+    POD_RESOURCES_SOCKET = "pod-resources-socket" "PATH", ["POD_RESOURCES_SOCKET"], "under the known kubelet roots",
+        "The kubelet's socket that says which container holds each GPU";
+    POD_LABELS = "pod-labels" "REGEX", [], "none",
+        "The pod labels to export, each as k8s.pod.label.KEY";
+    TRAINING_RUN_ID = "training-run-id" "label:KEY|annotation:KEY", [], "none",
+        "Where a pod has the value of training.run_id";
+    TRAINING_GROUP_ID = "training-group-id" "label:KEY|annotation:KEY", [], "none",
+        "Where a pod has the value of training.group_id";
+    EXCLUDE_NAMESPACES = "exclude-namespaces" "REGEX", [], "none",
+        "The namespaces whose pods are not recorded, like those with the label warpwatch.io/collect=false";
     CUDA = "cuda" "on|off", ["OTEL_GPU_EBPF_ENABLED", "OTEL_EBPF_INSTRUMENT_CUDA"], "on",
         "Whether to capture CUDA calls";
     CUDA_API = "cuda-api" "both|driver|runtime", [], "both",
@@ -56,7 +66,7 @@ flags! {
     SYS_ROOT = "sys-root" "PATH", [], "/sys",
         "Where the node's sys file system is";
     HOST_ROOT = "host-root" "PATH", [], "/",
-        "Where the node's root file system is, for finding the driver";
+        "Where the node's root file system is, for finding the driver and the kubelet";
     DISABLE_KERNEL_FEATURES = "disable-kernel-features" "LIST", [], "none",
         "Use the fallbacks for any of uprobe_sessions, uprobe_multi, attach_cookies, mmap_events and find_vma, as on a kernel without them";
     LOG_LEVEL = "log-level" "error|warn|info|debug", [], "info",

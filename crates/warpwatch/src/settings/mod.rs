@@ -5,12 +5,14 @@ mod values;
 
 use std::ffi::OsString;
 use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use tracing::level_filters::LevelFilter;
 use warpwatch_export::otlp;
 use warpwatch_model::settings::{BadSettings, Given, Reader, boolean, pairs};
 use warpwatch_model::{Attributes, LedgerLimits, keys};
+use warpwatch_pods::{MetadataKey, Pattern};
 use warpwatch_probe::{Api, Timing};
 use warpwatch_process::ProcRoot;
 
@@ -19,7 +21,8 @@ pub use self::flags::{FLAGS, Flag};
 #[derive(Debug)]
 pub struct Settings {
     pub listen: Option<SocketAddr>,
-    pub node_name: String,
+    pub pods: warpwatch_pods::Options,
+    pub pod_resources_socket: Option<PathBuf>,
     /// The node's resource.
     pub node: Attributes,
     pub kubernetes: bool,
@@ -65,7 +68,15 @@ impl Settings {
                 .unwrap_or(Some((Ipv4Addr::LOCALHOST, 9464).into())),
             // A pod's host name is the pod's own.
             node: node_resource(&mut given, &node_name, if in_a_pod { &node_name } else { &host_name }),
-            node_name,
+            pods: warpwatch_pods::Options {
+                node_name,
+                pod_labels: given.get(flags::POD_LABELS, Pattern::parse),
+                exclude_namespaces: given.get(flags::EXCLUDE_NAMESPACES, Pattern::parse),
+                training_run_id: given.get(flags::TRAINING_RUN_ID, MetadataKey::parse),
+                training_group_id: given.get(flags::TRAINING_GROUP_ID, MetadataKey::parse),
+            },
+            pod_resources_socket: given
+                .get(flags::POD_RESOURCES_SOCKET, |text| Ok(text.trim_start_matches("unix://").into())),
             kubernetes: given
                 .get(flags::KUBERNETES, values::switch_or_auto)
                 .flatten()
@@ -127,10 +138,10 @@ mod tests {
     #[test]
     fn a_flag_beats_its_variable_which_beats_another_tools() {
         let variables = [("WARPWATCH_NODE_NAME", "own"), ("NODE_NAME", "other")];
-        assert_eq!(read("--node-name flag", &variables).unwrap().node_name, "flag");
-        assert_eq!(read("inspect 1 --node-name flag", &variables).unwrap().node_name, "flag");
-        assert_eq!(read("", &variables).unwrap().node_name, "own");
-        assert_eq!(read("", &[("WARPWATCH_NODE_NAME", ""), variables[1]]).unwrap().node_name, "other");
+        assert_eq!(read("--node-name flag", &variables).unwrap().pods.node_name, "flag");
+        assert_eq!(read("inspect 1 --node-name flag", &variables).unwrap().pods.node_name, "flag");
+        assert_eq!(read("", &variables).unwrap().pods.node_name, "own");
+        assert_eq!(read("", &[("WARPWATCH_NODE_NAME", ""), variables[1]]).unwrap().pods.node_name, "other");
     }
 
     #[test]
