@@ -35,6 +35,7 @@ static __always_inline struct frame frame_at(struct pt_regs *regs, const struct 
 	return (struct frame){
 		.slot = regs->sp,
 		.return_address = read_slot(regs->sp),
+		.ip = regs->ip,
 		.cookie = cookie,
 		.operation = function->operation,
 		.is_runtime = function->is_runtime,
@@ -78,8 +79,16 @@ static __always_inline enum relation relate(struct thread *thread, const struct 
 		thread->shim.slot = 0;
 		return thread->shim_is_nested ? NESTED_CALL : FORWARDED_CALL;
 	}
-	if (!frame->is_runtime || hit->is_runtime || outer->reached_driver || hit->slot >= frame->slot)
+	if (thread->shim_is_nested && hit->slot < thread->shim.slot && is_running(&thread->shim))
+		return NESTED_CALL;
+	if (!frame->is_runtime || outer->reached_driver || hit->slot >= frame->slot)
 		return NEW_CALL;
+	if (hit->is_runtime) {
+		// NVIDIA's headers compile a cudaGraphLaunch_ptsz into programs, which calls cudaGraphLaunch.
+		bool wrapped = !((frame->cookie ^ hit->cookie) & COOKIE_FUNCTION) && frame->ip != hit->ip;
+
+		return wrapped && is_running(frame) ? NESTED_CALL : NEW_CALL;
+	}
 	// A runtime call that failed early leaves its slot behind, and the stack may never overwrite it.
 	// So it claims one driver call of its own kind at most, and a launch only one with its own grid.
 	if ((same_operation && is_launch && size != outer->size) || !is_running(frame))

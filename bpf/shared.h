@@ -73,8 +73,8 @@ struct process_key {
 struct process {
 	struct process_key key;
 	// In the agent's PID namespace.
-	u32 visible_pid;
-	s32 cells;
+	u64 visible_pid;
+	s64 cells;
 	s64 allocations;
 	s64 live_bytes;
 };

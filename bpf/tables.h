@@ -4,11 +4,18 @@
 
 #include "shared.h"
 
+// For its own builtin the compiler may choose an instruction that kernels before 5.12 refuse.
+static __always_inline void atomic_add(void *total, u64 amount)
+{
+	asm volatile("lock *(u64 *)(%0 + 0) += %1" : : "r"(total), "r"(amount) : "memory");
+}
+
 // The entry to a probed function.
 struct frame {
 	// Where its return address lies on the stack. Zero once the frame is known to be over.
 	u64 slot;
 	u64 return_address;
+	u64 ip;
 	u32 cookie;
 	u8 operation;
 	u8 is_runtime;
@@ -80,7 +87,7 @@ static __always_inline void lose(u32 kind)
 	u64 *count = bpf_map_lookup_elem(&losses, &kind);
 
 	if (count)
-		__sync_fetch_and_add(count, 1);
+		atomic_add(count, 1);
 }
 
 static __always_inline struct cell *create_cell(struct cell_key *key)
@@ -92,7 +99,7 @@ static __always_inline struct cell *create_cell(struct cell_key *key)
 	if (!process || (process->cells >= MAX_CELLS_PER_PROCESS && key->series != SERIES_CALLS))
 		return 0;
 	if (!bpf_map_update_elem(&cells, key, &empty, BPF_NOEXIST))
-		__sync_fetch_and_add(&process->cells, 1);
+		atomic_add(&process->cells, 1);
 	return bpf_map_lookup_elem(&cells, key);
 }
 
@@ -109,8 +116,8 @@ static __always_inline bool add_to_cell(struct cell_key *key, u8 series, s32 ind
 		lose(LOSS_COUNTER_TABLE);
 		return false;
 	}
-	__sync_fetch_and_add(&cell->count, 1);
-	__sync_fetch_and_add(&cell->sum, amount);
+	atomic_add(&cell->count, 1);
+	atomic_add(&cell->sum, amount);
 	return true;
 }
 
@@ -128,8 +135,8 @@ static __always_inline u64 take_allocation(struct process_key *owner, u64 addres
 
 	if (bpf_map_delete_elem(&allocations, &key))
 		return 0;
-	__sync_fetch_and_add(&process->allocations, -1);
-	__sync_fetch_and_add(&process->live_bytes, -size);
+	atomic_add(&process->allocations, -1);
+	atomic_add(&process->live_bytes, -size);
 	return size;
 }
 
@@ -143,6 +150,6 @@ static __always_inline void keep_allocation(struct process_key *owner, u64 addre
 		lose(LOSS_ALLOCATION_TABLE);
 		return;
 	}
-	__sync_fetch_and_add(&process->allocations, 1);
-	__sync_fetch_and_add(&process->live_bytes, size);
+	atomic_add(&process->allocations, 1);
+	atomic_add(&process->live_bytes, size);
 }

@@ -18,7 +18,7 @@ fn main() {
             .clang(&clang)
             // A missing formatter is skipped, while rustup's stand-in for one that is not installed fails the build.
             .rustfmt("/nonexistent")
-            // From v3 on, newer compilers emit atomic instructions that kernels before 5.12 refuse.
+            // Pinned, because newer compilers default to instructions that older kernels refuse.
             .clang_args(["-mcpu=v2", "-Wall", "-Wextra", "-Werror"])
             .build_and_generate(output.join(format!("{name}.skel.rs")));
         if let Err(error) = built {

@@ -17,7 +17,8 @@ static const CUresult SUCCESS = 0, INVALID_VALUE = 1, OUT_OF_MEMORY = 2;
 
 static struct process_state unlisted, *state = &unlisted;
 static unsigned long long allocations;
-static int forced_status, wait_microseconds;
+static CUresult forced_status;
+static int wait_microseconds;
 static void (*wait_callback)(void);
 
 // What a test can make the GPU do.

@@ -136,3 +136,18 @@ fn pid_namespace(proc: &ProcRoot) -> Result<u32, Error> {
     }
     Ok(own as u32)
 }
+
+#[cfg(test)]
+mod tests {
+    use libbpf_rs::libbpf_sys::{BPF_ATOMIC, BPF_STX};
+
+    use super::*;
+
+    #[test]
+    fn the_compiler_used_no_atomic_instruction_that_linux_5_10_refuses() {
+        let open = CaptureSkelBuilder::default().open(skeletons::storage()).unwrap();
+        let instructions = open.open_object().progs().flat_map(|program| program.insns());
+        let atomics: Vec<_> = instructions.filter(|it| u32::from(it.code) & 0xe7 == BPF_STX | BPF_ATOMIC).collect();
+        assert!(!atomics.is_empty() && atomics.iter().all(|atomic| atomic.imm == 0));
+    }
+}

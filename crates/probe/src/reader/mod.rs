@@ -127,7 +127,7 @@ impl Reader {
         for (id, process) in running {
             let tracked = self.tracked.entry(*id).or_default();
             if tracked.identity.is_none() && tracked.known_earlier {
-                tracked.identity = self.proc.process(process.visible_pid).ok().map(Arc::new);
+                tracked.identity = self.proc.process(process.visible_pid as u32).ok().map(Arc::new);
             }
         }
     }

@@ -62,7 +62,7 @@ fn a_collector_receives_each_pods_exact_counts_beside_the_gpus_readings() {
         };
         let mut workloads: Vec<_> = programs.iter().zip(&containers).map(start).collect();
         gpu.set("0.processes", format!("{}:4096", workloads[0].pid()));
-        // Two static runtimes, two shared ones, two drivers, and a namesake that NVIDIA's header leaves in a program.
+        // Two static runtimes, two shared ones, two drivers, and a wrapper that NVIDIA's header puts into a program.
         assert_eq!(
             agent.wait_for("warpwatch_probe_files", &[], 7.0).total("warpwatch_probe_unprobed_functions"),
             Some(0.0)
@@ -117,7 +117,9 @@ fn each_form_that_the_real_drivers_export_counts_and_none_is_single_stepped() {
 
         let agent = agent().flags("--timing off").start();
         for function in &functions {
-            assert_ne!(workload.call(1, &format!("{} out", function["symbol"].as_str().unwrap())), 0);
+            let symbol = function["symbol"].as_str().unwrap();
+            let takes_a_pointer = ["Alloc", "Create", "KernelEx"].iter().any(|part| symbol.contains(part));
+            assert_ne!(workload.call(1, &format!("{symbol} {}", if takes_a_pointer { "out" } else { "0" })), 0);
         }
         let calls = agent.wait_for("gpu_cuda_calls_total", &[("k8s.pod.uid", &pod.pod_uid)], functions.len() as f64);
         assert_eq!(calls.by("gpu_cuda_calls_total", "cuda.function").len(), 33);
