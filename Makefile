@@ -8,14 +8,20 @@ PASSED_ON := RUST_TEST_THREADS,PROPTEST_RNG_SEED,AGENT_BINARY
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=$(PASSED_ON))
 TEST := $(if $(AS_ROOT),CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_RUNNER='$(AS_ROOT)') $(CARGO) test --locked --workspace
 INSTALL := scripts/install.sh
+CHART := deploy/helm/warpwatch
+MANIFESTS := deploy/manifests/warpwatch.yaml
+RENDER := .deps/helm/bin/helm template warpwatch $(CHART) --namespace warpwatch --kube-version 1.34.0
 
 export PATH := $(PATH):$(CURDIR)/.deps/rust/bin
 
-.PHONY: build demo test e2e lint docs bench clean build-tools test-tools testkit
+.PHONY: build dist demo test e2e lint docs manifests bench clean build-tools test-tools testkit
 .NOTPARALLEL:
 
 build: build-tools
 	$(CARGO) build --locked --release
+
+dist: build
+	scripts/dist.sh $(AGENT) $(abspath $(TARGET)/dist)
 
 demo: build testkit
 	$(AS_ROOT) $(TARGET)/debug/demo $(AGENT)
@@ -23,16 +29,24 @@ demo: build testkit
 test: test-tools
 	$(TEST) --no-fail-fast
 
-e2e: build test-tools
-	@$(INSTALL) drivers nvcc kubernetes collector
+e2e: dist testkit
+	@$(INSTALL) drivers nvcc kubernetes collector helm guest
+	$(CARGO) fetch --locked
+	$(AS_ROOT) unshare --mount scripts/build-test-image.sh "$$(rustc --print sysroot)" "$${CARGO_HOME:-$$HOME/.cargo}/registry"
 	AGENT_BINARY=$(AGENT) $(TEST) --test e2e
 
 lint: build-tools
-	@$(INSTALL) linters
+	@$(INSTALL) linters helm
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
 	$(CARGO) clippy --locked --workspace --test e2e -- -D warnings
-	shellcheck .ci/run scripts/*.sh
+	shellcheck .ci/run scripts/*.sh crates/testkit/guest/*.sh
+	.deps/helm/bin/helm lint --strict --quiet --kube-version 1.34.0 $(CHART)
+	@$(RENDER) | diff -u $(MANIFESTS) - || { echo '$(MANIFESTS) is out of date; run `make manifests`'; exit 1; }
+
+manifests:
+	@$(INSTALL) helm
+	$(RENDER) >$(MANIFESTS)
 
 # Rewrites the generated tables in docs/.
 docs: build-tools
@@ -52,4 +66,4 @@ test-tools: build-tools
 	@$(INSTALL) test-tools runtimes
 
 testkit: test-tools
-	$(CARGO) build --locked --package warpwatch-testkit --bins
+	$(CARGO) build --locked --workspace --bins

@@ -3,7 +3,7 @@
 set -euo pipefail
 
 cd "$(dirname "$0")/.."
-readonly deps="$PWD/.deps"
+deps="$(realpath .deps)"
 
 fail() {
   echo "error: $*" >&2
@@ -33,7 +33,7 @@ into() {
   shift 2
   [ "$(cat "$directory/.installed" 2>/dev/null)" != "$*" ] || return 0
   echo "Installing $* into $directory"
-  rm -rf "$directory"
+  rm -rf "$directory" 2>/dev/null || as_root rm -rf "$directory"
   mkdir -p "$deps"
   "$installer" "$directory" "$@"
   echo "$*" >"$directory/.installed"
@@ -58,6 +58,38 @@ collector() {
   command -v go >/dev/null || into go conda go-nocgo
   mkdir -p "$1"
   (cd "$1" && PATH="$PATH:$deps/go/bin" go run "$2" --config "$manifest")
+}
+
+# Unpacked and not installed, with whatever they need that this machine lacks, so that nothing here is replaced.
+unpacked() {
+  local directory="$1" package
+  mkdir -p "$directory/packages/partial"
+  as_root apt-get update -qq
+  as_root apt-get install -qq -y --download-only --reinstall --no-install-recommends \
+    -o "Dir::Cache::archives=$directory/packages" -o APT::Sandbox::User=root "${@:2}" >/dev/null
+  for package in "$directory"/packages/*.deb; do dpkg -x "$package" "$directory"; done
+  as_root rm -rf "$directory/packages"
+}
+
+# The newest kernels behind these Debian 12 metapackages.
+kernels() {
+  local meta
+  mkdir -p "$1"
+  for meta in "${@:2}"; do
+    (cd "$1" && apt-get download -qq -o APT::Sandbox::User=root "$(apt-cache depends "$meta" | awk '/Depends: linux-image/ {print $2; exit}')")
+    dpkg -x "$1"/*.deb "$1"
+    rm "$1"/*.deb
+  done
+}
+
+bootstrap() {
+  mkdir -p "$1"
+  as_root unshare --mount /usr/sbin/debootstrap --variant=minbase --include="$2" bookworm "$1/root" >/dev/null
+}
+
+guest_disk() {
+  mkdir -p "$1"
+  as_root scripts/guest-disk.sh "$deps" "$1"
 }
 
 for group in "$@"; do
@@ -89,6 +121,17 @@ for group in "$@"; do
     ;;
   kubernetes)
     into kubernetes conda kubernetes-server=1.34 kubernetes-client=1.34 etcd
+    ;;
+  helm)
+    into helm conda kubernetes-helm
+    ;;
+  guest)
+    debian debootstrap=/usr/sbin/debootstrap buildah=buildah e2fsprogs=/usr/sbin/mke2fs \
+      debian-archive-keyring=/usr/share/keyrings/debian-archive-keyring.gpg
+    into qemu unpacked qemu-system-x86 qemu-system-common qemu-system-data seabios
+    into kernels kernels linux-image-cloud-amd64 linux-image-6.12-cloud-amd64
+    into debian bootstrap apparmor,busybox-static,containerd,containernetworking-plugins,iproute2,kmod,runc,socat,systemd
+    into guest guest_disk "$(cat scripts/guest-disk.sh "$deps"/{debian,kernels,kubernetes}/.installed | cksum)"
     ;;
   collector)
     into collector collector go.opentelemetry.io/collector/cmd/builder@v0.165.0 "$(cksum <scripts/collector-manifest.yaml)"

@@ -8,6 +8,7 @@
 //   threads COUNT FUNCTION ARG...   as call, on each of four threads
 //   flood FUNCTION ARG...       calls until the next line comes, and replies with the count
 //   time COUNT FUNCTION ARG...  replies with nanoseconds for each call
+//   is-probed FUNCTION          replies 1 or 0
 //   await-probe PATH FUNCTION   loads the library, and replies with the microseconds until the function is probed
 //   deny-uretprobe              installs a seccomp filter that kills at that system call
 //   hand-over                   goes on in a child, while this process exits
@@ -104,13 +105,20 @@ static double nanoseconds(void)
 	return now.tv_sec * 1e9 + now.tv_nsec;
 }
 
+// Whether there is a breakpoint at any of the sites that NVIDIA's and the simulator's prologues have.
+static int is_probed(const char *name)
+{
+	volatile unsigned char *code = find(name);
+
+	return code[0] == 0xcc || code[4] == 0xcc || code[10] == 0xcc;
+}
+
 static double await_probe(const char *path, const char *name)
 {
 	double start = nanoseconds();
 
 	load(path);
-	// A breakpoint, at either of the sites that NVIDIA's prologues have.
-	for (volatile unsigned char *code = find(name); code[0] != 0xcc && code[10] != 0xcc;)
+	while (!is_probed(name))
 		usleep(200);
 	return (nanoseconds() - start) / 1e3;
 }
@@ -160,6 +168,8 @@ static void obey(const char *command)
 		char *path = next();
 
 		printf("%.0f\n", await_probe(path, next()));
+	} else if (!strcmp(command, "is-probed")) {
+		printf("%d\n", is_probed(next()));
 	} else if (!strcmp(command, "deny-uretprobe")) {
 		puts(deny_uretprobe() ? "error: no filter" : "ok");
 	} else if (!strcmp(command, "hand-over")) {

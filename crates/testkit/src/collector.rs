@@ -14,7 +14,7 @@ pub struct Collector {
     _daemon: Daemon,
     directory: TempDir,
     scheme: &'static str,
-    grpc_port: u16,
+    pub grpc_port: u16,
     http_port: u16,
 }
 

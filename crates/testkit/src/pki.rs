@@ -6,6 +6,9 @@ use std::path::PathBuf;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use tempfile::TempDir;
 
+/// Loopback, and the two addresses at which the emulated node reaches it.
+const ADDRESSES: [&str; 4] = ["127.0.0.1", "localhost", "10.0.2.100", "10.96.0.1"];
+
 pub struct Pki(TempDir);
 
 impl Default for Pki {
@@ -28,8 +31,7 @@ impl Pki {
         let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
         fs::write(self.file("ca.crt"), authority.pem())?;
         for name in ["server", "client"] {
-            let (mut subject, key) =
-                (CertificateParams::new(["127.0.0.1".into(), "localhost".into()])?, KeyPair::generate()?);
+            let (mut subject, key) = (CertificateParams::new(ADDRESSES.map(String::from))?, KeyPair::generate()?);
             subject.distinguished_name.push(DnType::CommonName, name);
             fs::write(self.file(&format!("{name}.crt")), subject.signed_by(&key, &authority)?.pem())?;
             fs::write(self.file(&format!("{name}.key")), key.serialize_pem())?;

@@ -11,7 +11,6 @@ use std::time::Duration;
 
 use anyhow::Context;
 use rustix::process::{Resource, Rlimit};
-use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
@@ -34,8 +33,7 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     let hub = Arc::new(Hub::new(&settings));
 
     if let Some(address) = settings.listen {
-        let listener =
-            TcpListener::bind(address).await.with_context(|| format!("--listen: cannot listen on {address}"))?;
+        let listener = http::bind(address).await.with_context(|| format!("--listen: cannot listen on {address}"))?;
         info!("listening on http://{}", listener.local_addr()?);
         tokio::spawn(axum::serve(listener, http::routes(hub.clone())).into_future());
     } else if settings.otlp.is_none() {

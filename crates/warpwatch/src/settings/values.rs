@@ -1,6 +1,6 @@
 //! Parsers for the values that flags take.
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -13,7 +13,7 @@ pub fn listen_address(text: &str) -> Result<Option<SocketAddr>, String> {
     let address = match text.split_once(':') {
         None if boolean(text) == Ok(false) || text.eq_ignore_ascii_case("none") => return Ok(None),
         None => on(Ipv4Addr::LOCALHOST, text),
-        Some(("", port)) => on(Ipv4Addr::UNSPECIFIED, port),
+        Some(("", port)) => port.parse().ok().map(|port| (Ipv6Addr::UNSPECIFIED, port).into()),
         Some((host, port)) if host.eq_ignore_ascii_case("localhost") => on(Ipv4Addr::LOCALHOST, port),
         Some(_) => text.parse().ok(),
     };
@@ -83,7 +83,7 @@ mod tests {
     fn listen_addresses_as_people_write_them() {
         for (text, expected) in [
             ("9400", "127.0.0.1:9400"),
-            (":9400", "0.0.0.0:9400"),
+            (":9400", "[::]:9400"),
             ("localhost:9400", "127.0.0.1:9400"),
             ("[::]:9400", "[::]:9400"),
         ] {

@@ -1,7 +1,12 @@
-//! The release binary with the real things around it: kube-apiserver, the Collector, nvcc's output and libcuda.
+//! The release binary with the real things around it: Kubernetes, helm, the Collector, nvcc's output and libcuda.
 
+mod allocation;
+mod chart;
+mod cluster;
 mod headers;
+mod identity;
 mod main_job;
+mod packages;
 mod pods;
 
 use std::ffi::OsStr;

@@ -10,7 +10,7 @@ use crate::{agent, nvcc};
 #[test]
 fn a_collector_receives_each_pods_exact_counts_beside_the_gpus_readings() {
     let (workshop, cgroups, plane, pki) =
-        (Workshop::default(), Cgroups::default(), ControlPlane::start(), Pki::default());
+        (Workshop::default(), Cgroups::default(), ControlPlane::with_agent_user(), Pki::default());
     let include = format!("-isystem{}", installed::cuda_toolkit().join("include").display());
     let against = |source, name, library, stream: &str| {
         workshop.compile(source, name, &[&"-DNVIDIA_HEADERS", &include, &stream, library])

@@ -10,7 +10,7 @@ const LAUNCHES: &str = "gpu_cuda_kernel_launch_calls_total";
 
 #[test]
 fn counts_follow_their_pod_through_its_life_and_through_an_outage_of_the_api() {
-    let (workshop, cgroups, mut plane) = (Workshop::default(), Cgroups::default(), ControlPlane::start());
+    let (workshop, cgroups, mut plane) = (Workshop::default(), Cgroups::default(), ControlPlane::with_agent_user());
     let caller = workshop.caller();
     let start = |container: &Container| {
         let mut workload = Workload::start(&mut container.command(&caller));
@@ -74,6 +74,6 @@ fn counts_follow_their_pod_through_its_life_and_through_an_outage_of_the_api() {
     );
 
     let forbidden = crate::agent().flags("--cuda off").env("KUBECONFIG", plane.kubeconfig("lister")).start();
-    assert!(forbidden.wait_for_log("pods is down").contains("list and watch pods"));
+    assert!(forbidden.wait_for_log("pods is down").contains("cannot watch resource"));
     assert!(!forbidden.log().contains("pods is up"));
 }

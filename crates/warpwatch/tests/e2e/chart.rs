@@ -1,0 +1,65 @@
+//! What the chart renders, as the real API server sees it.
+
+use serde_json::{Value, json};
+use warpwatch_testkit::ControlPlane;
+use warpwatch_testkit::build::run;
+
+#[test]
+fn values_reach_the_pod_and_typos_are_refused() {
+    let plane = ControlPlane::start();
+    let install = |values: &str| -> Value {
+        run(&mut plane.helm(&format!("upgrade --install warpwatch CHART {values}")));
+        serde_json::from_str(&plane.kubectl("get daemonset warpwatch -o jsonpath={.spec.template}")).unwrap()
+    };
+    let variable = |pod: &Value, name: &str| {
+        let variables = pod["spec"]["containers"][0]["env"].as_array().unwrap();
+        variables.iter().find(|variable| variable["name"] == name).cloned().unwrap_or_default()
+    };
+
+    let plain = install("");
+    let container = &plain["spec"]["containers"][0];
+    assert_eq!([&container["securityContext"]["privileged"], &plain["spec"]["runtimeClassName"]], [&Value::Null; 2]);
+    assert_eq!(
+        container["volumeMounts"],
+        json!([{"name": "pod-resources", "mountPath": "/var/lib/kubelet/pod-resources", "readOnly": true}])
+    );
+    assert_eq!(variable(&plain, "NVIDIA_VISIBLE_DEVICES")["value"], "all");
+
+    plane.create(&json!({"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "nvidia"}, "handler": "nvidia"}));
+    let secured = install(
+        "--set otlp.headersSecret.name=keys,otlp.tls.secretName=tls,otlp.tls.clientCertificate=true,service.enabled=true \
+         --set agent.timing=off,agent.cuda=false,kubeletRoot=/var/lib/k0s/kubelet/,nodeSelector.gpu=true,image.tag=7 \
+         --set extraEnv[0].name=WARPWATCH_HOST_ROOT,extraEnv[0].value=/",
+    );
+    assert_eq!(secured["spec"]["runtimeClassName"], "nvidia");
+    assert_eq!(secured["spec"]["volumes"][0]["hostPath"]["path"], "/var/lib/k0s/kubelet/pod-resources");
+    assert_eq!([&secured["spec"]["nodeSelector"]["gpu"], &secured["spec"]["affinity"]], [&json!("true"), &Value::Null]);
+    assert_eq!(
+        variable(&secured, "OTEL_EXPORTER_OTLP_HEADERS")["valueFrom"]["secretKeyRef"],
+        json!({"name": "keys", "key": "headers"})
+    );
+    for (name, value) in [
+        ("OTEL_EXPORTER_OTLP_CLIENT_KEY", "/etc/warpwatch/tls/tls.key"),
+        ("WARPWATCH_CUDA", "off"),
+        ("WARPWATCH_HOST_ROOT", "/"),
+    ] {
+        assert_eq!(variable(&secured, name)["value"], value);
+    }
+    assert_eq!(
+        install("--set nvidia.access=cdi")["metadata"]["annotations"]["cdi.k8s.io/warpwatch"],
+        "management.nvidia.com/gpu=all"
+    );
+
+    let render = |values: &str| plane.helm(&format!("template warpwatch CHART {values}"));
+    assert!(run(&mut render("--kube-version v1.34.1-gke.100")).contains("privileged: true"));
+    assert!(run(&mut render("--set podMonitor.enabled=true")).contains("podMetricsEndpoints:"));
+    assert!(run(&mut render("--set serviceMonitor.enabled=true")).contains("kind: Service\n"));
+    for (typo, named) in [
+        ("otlp.endpont=x", "endpont"),
+        ("capabilities=BPF", "capabilities"),
+        ("agent.trainingRunId=job", "trainingRunId"),
+    ] {
+        let refusal = render(&format!("--set {typo}")).output().unwrap();
+        assert!(!refusal.status.success() && String::from_utf8_lossy(&refusal.stderr).contains(named), "{typo}");
+    }
+}

@@ -1,0 +1,185 @@
+{{- $access := include "warpwatch.nvidiaAccess" . }}
+{{- $tls := .Values.otlp.tls }}
+{{- $variables := dict
+  "WARPWATCH_LISTEN" (printf ":%d" (int .Values.port))
+  "WARPWATCH_HOST_ROOT" "/proc/1/root"
+  "WARPWATCH_CLUSTER_NAME" .Values.agent.clusterName
+  "WARPWATCH_POD_LABELS" .Values.agent.podLabels
+  "WARPWATCH_EXCLUDE_NAMESPACES" .Values.agent.excludeNamespaces
+  "WARPWATCH_TRAINING_RUN_ID" .Values.agent.trainingRunId
+  "WARPWATCH_TRAINING_GROUP_ID" .Values.agent.trainingGroupId
+  "WARPWATCH_CUDA" (ternary "" "off" .Values.agent.cuda)
+  "WARPWATCH_TIMING" (toString .Values.agent.timing)
+  "WARPWATCH_LOG_LEVEL" .Values.agent.logLevel
+  "OTEL_EXPORTER_OTLP_ENDPOINT" .Values.otlp.endpoint
+  "OTEL_EXPORTER_OTLP_PROTOCOL" .Values.otlp.protocol
+  "OTEL_METRIC_EXPORT_INTERVAL" (printf "%d000" (int .Values.otlp.intervalSeconds)) }}
+{{- if has $access (list "defaultRuntime" "runtimeClass") }}
+{{- $_ := merge $variables (dict "NVIDIA_VISIBLE_DEVICES" "all" "NVIDIA_DRIVER_CAPABILITIES" "utility") }}
+{{- end }}
+{{- if and $tls.secretName $tls.trustCa }}
+{{- $_ := set $variables "OTEL_EXPORTER_OTLP_CERTIFICATE" "/etc/warpwatch/tls/ca.crt" }}
+{{- end }}
+{{- if $tls.clientCertificate }}
+{{- $_ := required "otlp.tls.clientCertificate needs otlp.tls.secretName" $tls.secretName }}
+{{- $_ := set $variables "OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE" "/etc/warpwatch/tls/tls.crt" }}
+{{- $_ := set $variables "OTEL_EXPORTER_OTLP_CLIENT_KEY" "/etc/warpwatch/tls/tls.key" }}
+{{- end }}
+{{- range .Values.extraEnv }}
+{{- $_ := unset $variables .name }}
+{{- end }}
+{{- $annotations := deepCopy .Values.podAnnotations }}
+{{- if eq $access "cdi" }}
+{{- $_ := set $annotations "cdi.k8s.io/warpwatch" .Values.nvidia.cdiDevice }}
+{{- end -}}
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: {{ include "warpwatch.name" . }}
+  namespace: {{ .Release.Namespace }}
+  labels:
+    {{- include "warpwatch.labels" . | nindent 4 }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "warpwatch.selector" . | nindent 6 }}
+  # No surge: two agents on one node would both export its calls.
+  updateStrategy:
+    type: RollingUpdate
+    rollingUpdate:
+      maxUnavailable: 10%
+  template:
+    metadata:
+      labels:
+        {{- merge (include "warpwatch.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+      {{- with $annotations }}
+      annotations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: {{ include "warpwatch.name" . }}
+      hostPID: true
+      enableServiceLinks: false
+      priorityClassName: {{ .Values.priorityClassName | default (include "warpwatch.clusterWideName" .) }}
+      {{- if eq $access "runtimeClass" }}
+      runtimeClassName: {{ .Values.nvidia.runtimeClassName }}
+      {{- end }}
+      {{- with .Values.imagePullSecrets }}
+      imagePullSecrets:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+      containers:
+        - name: warpwatch
+          image: {{ printf "%s:%s" .Values.image.repository (toString .Values.image.tag | default .Chart.AppVersion) | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          env:
+            - name: NODE_NAME
+              valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+            - name: NODE_IP
+              valueFrom: {fieldRef: {fieldPath: status.hostIP}}
+            {{- with .Values.otlp.headersSecret.name }}
+            - name: OTEL_EXPORTER_OTLP_HEADERS
+              valueFrom: {secretKeyRef: {name: {{ quote . }}, key: {{ quote $.Values.otlp.headersSecret.key }}}}
+            {{- end }}
+            {{- range $name, $value := $variables }}
+            {{- if $value }}
+            - name: {{ $name }}
+              value: {{ quote $value }}
+            {{- end }}
+            {{- end }}
+            {{- with .Values.extraEnv }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+          ports:
+            - name: metrics
+              containerPort: {{ .Values.port }}
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            periodSeconds: 20
+            timeoutSeconds: 10
+          resources:
+            {{- toYaml .Values.resources | nindent 12 }}
+          securityContext:
+            # The kubelet's socket admits only root.
+            runAsUser: 0
+            readOnlyRootFilesystem: true
+            {{- if eq $access "privileged" }}
+            privileged: true
+            {{- else }}
+            seccompProfile: {type: RuntimeDefault}
+            # The runtime's own profile hides the libraries of privileged pods, and the node's root.
+            appArmorProfile: {type: Unconfined}
+            {{- if eq .Values.capabilities "bpf" }}
+            allowPrivilegeEscalation: false
+            {{- end }}
+            capabilities:
+              drop: [ALL]
+              add:
+                {{- if eq .Values.capabilities "bpf" }}
+                # Loads the BPF programs.
+                - BPF
+                # Attaches them, and lets them read a call's arguments.
+                - PERFMON
+                # Opens a library that was deleted while a process still maps it.
+                - CHECKPOINT_RESTORE
+                {{- else }}
+                # Loads and attaches the BPF programs. Before Linux 6.6 nothing less can make a uprobe.
+                - SYS_ADMIN
+                {{- end }}
+                # Sees which libraries other users' processes map.
+                - SYS_PTRACE
+                # Reads libraries in directories that only their owner may enter.
+                - DAC_READ_SEARCH
+            {{- end }}
+          volumeMounts:
+            # The directory and not the socket, which the kubelet makes anew when it restarts.
+            - name: pod-resources
+              mountPath: /var/lib/kubelet/pod-resources
+              readOnly: true
+            {{- if $tls.secretName }}
+            - name: tls
+              mountPath: /etc/warpwatch/tls
+              readOnly: true
+            {{- end }}
+      volumes:
+        - name: pod-resources
+          hostPath:
+            path: {{ printf "%s/pod-resources" (trimSuffix "/" .Values.kubeletRoot) | quote }}
+        {{- with $tls.secretName }}
+        - name: tls
+          secret:
+            secretName: {{ quote . }}
+        {{- end }}
+      nodeSelector:
+        kubernetes.io/os: linux
+        kubernetes.io/arch: amd64
+        {{- range $key, $value := omit .Values.nodeSelector "kubernetes.io/os" "kubernetes.io/arch" }}
+        {{ $key }}: {{ quote $value }}
+        {{- end }}
+      {{- if .Values.affinity }}
+      affinity:
+        {{- toYaml .Values.affinity | nindent 8 }}
+      {{- else if and .Values.gpuNodeLabels (not .Values.nodeSelector) }}
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+              {{- range .Values.gpuNodeLabels }}
+              - matchExpressions:
+                  - key: {{ .key }}
+                    {{- if .values }}
+                    operator: In
+                    values: {{ toJson .values }}
+                    {{- else }}
+                    operator: Exists
+                    {{- end }}
+              {{- end }}
+      {{- end }}
+      {{- with .Values.tolerations }}
+      tolerations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}

@@ -1,0 +1,96 @@
+# No image is published: build the Dockerfile, push it, and name it here.
+image:
+  repository: warpwatch
+  # The chart's appVersion if empty.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+otlp:
+  # With none, nothing is pushed. $(NODE_IP) is this node's address, for a Collector on each node.
+  endpoint: ""
+  # grpc or http/protobuf. If empty: grpc on port 4317, else http/protobuf.
+  protocol: ""
+  intervalSeconds: 60
+  # A Secret whose key holds "name=value,name=value".
+  headersSecret:
+    name: ""
+    key: headers
+  tls:
+    # A Secret with ca.crt, and for a client certificate tls.crt and tls.key.
+    secretName: ""
+    trustCa: true
+    clientCertificate: false
+
+# The agent's flags. An empty one keeps its default.
+agent:
+  clusterName: ""
+  podLabels: ""
+  excludeNamespaces: ""
+  trainingRunId: ""
+  trainingGroupId: ""
+  cuda: true
+  timing: ""
+  logLevel: ""
+extraEnv: []
+
+# sysAdmin works on every kernel. bpf has no CAP_SYS_ADMIN, and needs Linux 6.6 on every GPU node.
+capabilities: sysAdmin
+
+nvidia:
+  # How the pod gets NVML and the device nodes without requesting a GPU:
+  #   defaultRuntime  the node's default runtime is NVIDIA's
+  #   runtimeClass    through runtimeClassName
+  #   cdi             through cdiDevice
+  #   privileged      where none of those exists, as on GKE
+  #   auto            runtimeClass if that class exists, privileged on GKE, else defaultRuntime
+  access: auto
+  runtimeClassName: nvidia
+  cdiDevice: management.nvidia.com/gpu=all
+
+kubeletRoot: /var/lib/kubelet
+port: 9464
+
+service:
+  enabled: false
+# For the Prometheus Operator. Use one of the two, and neither if the same Prometheus also receives the OTLP.
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+podMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+
+resources:
+  requests:
+    cpu: 10m
+    memory: 96Mi
+  limits:
+    memory: 512Mi
+
+# If empty, the chart makes a high class that never preempts a workload.
+priorityClassName: ""
+
+tolerations:
+  - operator: Exists
+    effect: NoSchedule
+
+# The agent runs on each node that has any of these labels, unless nodeSelector or affinity is set.
+# A label with no values may have any. An empty list means every node.
+gpuNodeLabels:
+  - {key: nvidia.com/gpu.present, values: ["true"]}
+  - {key: feature.node.kubernetes.io/pci-10de.present}
+  - {key: feature.node.kubernetes.io/pci-0300_10de.present}
+  - {key: feature.node.kubernetes.io/pci-0302_10de.present}
+  - {key: cloud.google.com/gke-accelerator}
+  - {key: k8s.amazonaws.com/accelerator}
+  - {key: eks.amazonaws.com/instance-gpu-manufacturer, values: [nvidia]}
+  - {key: karpenter.k8s.aws/instance-gpu-manufacturer, values: [nvidia]}
+  - {key: kubernetes.azure.com/accelerator, values: [nvidia]}
+nodeSelector: {}
+affinity: {}
+
+podAnnotations: {}
+podLabels: {}
