@@ -16,7 +16,13 @@ cp "$deps/kubernetes/bin/kubelet" "$root/usr/local/bin/"
 
 # All that changes from run to run is on a second disk.
 mkdir "$root/seed"
-printf '#!/bin/sh\nmount -t ext4 /dev/nvme0n2 /seed && exec /bin/sh /seed/init.sh\n' >"$root/seed-init"
+cat >"$root/seed-init" <<'INIT'
+#!/bin/sh
+mount -t devtmpfs dev /dev
+/sbin/modprobe -a virtio_pci virtio_blk
+mount -t ext4 /dev/vda /seed
+exec /bin/sh /seed/init.sh
+INIT
 chmod +x "$root/seed-init"
 /usr/sbin/mke2fs -q -t ext4 -d "$root" "$output/root.img" 4G
 rm -rf "$root"

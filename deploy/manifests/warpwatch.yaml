@@ -162,8 +162,8 @@ spec:
           hostPath:
             path: "/var/lib/kubelet/pod-resources"
       nodeSelector:
-        kubernetes.io/os: linux
         kubernetes.io/arch: amd64
+        kubernetes.io/os: linux
       affinity:
         nodeAffinity:
           requiredDuringSchedulingIgnoredDuringExecution:

@@ -6,14 +6,13 @@ export PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 
 mount -t proc proc /proc
 mount -t sysfs sysfs /sys
-mountpoint -q /dev || mount -t devtmpfs dev /dev
 mkdir -p /dev/pts /dev/shm
 mount -t devpts devpts /dev/pts
 mount -t tmpfs run /run
 mount -t cgroup2 cgroup2 /sys/fs/cgroup
 mount -t securityfs securityfs /sys/kernel/security
 mount --make-rshared /
-modprobe -a virtio_pci virtio_net overlay veth
+modprobe -a virtio_net overlay veth
 
 hostname localhost
 echo "127.0.0.1 localhost" >/etc/hosts

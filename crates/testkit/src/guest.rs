@@ -18,7 +18,7 @@ pub const OTLP_ENDPOINT: &str = "http://10.96.0.1:4317";
 pub const GPU_SCENARIO: &str = "/proc/1/root/seed/gpu";
 
 pub struct Guest {
-    _qemu: Daemon,
+    qemu: Daemon,
     _seed: Workshop,
 }
 
@@ -47,18 +47,23 @@ impl Guest {
             "-append",
             "console=ttyS0 quiet panic=-1 net.ifnames=0 root=/dev/nvme0n1 rootwait rw init=/seed-init",
         ]);
-        qemu.args(["-device", "nvme,id=disks,serial=disks"]);
-        for (number, disk) in (1..).zip([installed::path("guest/root.img"), seed.path("seed.img")]) {
+        // NVMe is built into these kernels, so the root needs no initramfs.
+        let disks =
+            [("nvme,serial=root", installed::path("guest/root.img")), ("virtio-blk-pci", seed.path("seed.img"))];
+        for (number, (device, disk)) in disks.iter().enumerate() {
             qemu.arg("-drive").arg(format!("file={},if=none,id=disk{number},format=raw,snapshot=on", disk.display()));
-            qemu.arg("-device").arg(format!("nvme-ns,drive=disk{number},nsid={number}"));
+            qemu.arg("-device").arg(format!("{device},drive=disk{number}"));
         }
         let kubelet = format!("hostfwd=tcp:127.0.0.1:{kubelet_port}-10.0.2.15:{kubelet_port}");
         qemu.arg("-netdev").arg(format!("user,id=net,restrict=on,{api},{otlp},{kubelet}"));
         let guest =
-            Self { _qemu: Daemon::start(qemu.args(["-device", "virtio-net-pci,netdev=net,romfile="])), _seed: seed };
+            Self { qemu: Daemon::start(qemu.args(["-device", "virtio-net-pci,netdev=net,romfile="])), _seed: seed };
 
         let offered = r"get node localhost -o jsonpath={.status.allocatable.nvidia\.com/gpu},{.status.allocatable.nvidia\.com/gpu\.shared},{.spec.taints}";
-        eventually_within(300, "the node and its GPUs", || plane.try_kubectl(offered).filter(|found| found == "1,4,"));
+        eventually_within(300, "the node and its GPUs", || {
+            assert!(!guest.qemu.log().contains("Kernel panic"), "the node did not boot");
+            plane.try_kubectl(offered).filter(|found| found == "1,4,")
+        });
         guest
     }
 }

@@ -25,6 +25,7 @@ otlp:
 # The agent's flags. An empty one keeps its default.
 agent:
   clusterName: ""
+  # These two take a regular expression or a list of them.
   podLabels: ""
   excludeNamespaces: ""
   trainingRunId: ""
@@ -35,7 +36,10 @@ agent:
 extraEnv: []
 
 # sysAdmin works on every kernel. bpf has no CAP_SYS_ADMIN, and needs Linux 6.6 on every GPU node.
+# On Bottlerocket, NVIDIA's runtime serves only a pod that has CAP_SYS_ADMIN.
 capabilities: sysAdmin
+# Where SELinux enforces: spc_t, or super_t on Bottlerocket.
+seLinuxType: ""
 
 nvidia:
   # How the pod gets NVML and the device nodes without requesting a GPU:

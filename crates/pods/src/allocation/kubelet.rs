@@ -21,6 +21,7 @@ const ANSWER_WITHIN: Duration = Duration::from_secs(5);
 /// Volcano lists a device for each mebibyte of GPU memory.
 const LARGEST_ANSWER: usize = 128 << 20;
 const DRA_DRIVER: &str = "gpu.nvidia.com";
+const SLICES_RETRY: Duration = Duration::from_secs(10);
 const SLICES_STAY_FRESH: Duration = Duration::from_secs(60);
 
 /// One container's GPUs.
@@ -43,6 +44,7 @@ pub struct Kubelet {
     slices: HashMap<SliceDevice, String>,
     /// When the slices were last asked for, and which devices were wanted then.
     slices_asked: Option<(Instant, BTreeSet<SliceDevice>)>,
+    slices_failure: String,
 }
 
 impl Kubelet {
@@ -54,7 +56,7 @@ impl Kubelet {
             known.dedup();
             known.into_iter().map(|root| root.join(SOCKET)).collect()
         });
-        Self { node, sockets, slices: HashMap::new(), slices_asked: None }
+        Self { node, sockets, slices: HashMap::new(), slices_asked: None, slices_failure: String::new() }
     }
 
     pub async fn list(&mut self) -> Result<Listing, String> {
@@ -78,16 +80,22 @@ impl Kubelet {
 
     async fn refresh_slices(&mut self, answer: &ListResponse) {
         let wanted: BTreeSet<_> = answer.pods.iter().flat_map(|pod| &pod.containers).flat_map(claimed_gpus).collect();
-        let is_fresh =
-            |(at, asked): &(Instant, BTreeSet<_>)| at.elapsed() < SLICES_STAY_FRESH && wanted.is_subset(asked);
-        if wanted.is_empty() || self.slices_asked.as_ref().is_some_and(is_fresh) {
+        let unknown = wanted.iter().any(|device| !self.slices.contains_key(device));
+        let pause = if unknown { SLICES_RETRY } else { SLICES_STAY_FRESH };
+        let is_recent = |(at, asked): &(Instant, BTreeSet<_>)| at.elapsed() < pause && wanted.is_subset(asked);
+        if wanted.is_empty() || self.slices_asked.as_ref().is_some_and(is_recent) {
             return;
         }
         match gpus_in_slices(&self.node, DRA_DRIVER).await {
-            Ok(slices) => self.slices = slices,
-            Err(reason) if self.slices_asked.is_none() => warn!("claimed GPUs cannot be identified: {reason}"),
+            // Added to and never replaced: the slices vanish while their driver restarts, and the claims do not.
+            Ok(slices) => self.slices.extend(slices),
+            Err(reason) if reason != self.slices_failure => {
+                warn!("newly claimed GPUs cannot be identified: {reason}");
+                self.slices_failure = reason;
+            }
             Err(_) => {}
         }
+        self.slices.retain(|device, _| wanted.contains(device));
         self.slices_asked = Some((Instant::now(), wanted));
     }
 

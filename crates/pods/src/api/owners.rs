@@ -10,6 +10,7 @@ use kube::{Api, Client, ResourceExt};
 use tokio::time::timeout;
 
 const MOST_LEVELS: usize = 4;
+const ATTEMPTS: u32 = 3;
 const REMEMBERED: usize = 4096;
 /// Pods wait behind each lookup.
 const ANSWER_WITHIN: Duration = Duration::from_secs(2);
@@ -47,13 +48,19 @@ impl Owners {
         };
         let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", &owner.kind));
         let api = Api::<DynamicObject>::namespaced_with(client.clone(), &pod.namespace()?, &resource);
-        let found = match timeout(ANSWER_WITHIN, api.get_metadata(&owner.name)).await.ok()? {
-            Ok(object) if object.uid().as_ref() == Some(&owner.uid) => controller(object.owner_references()),
-            Ok(_) => None,
-            Err(kube::Error::Api(status)) if matches!(status.code, 403 | 404) => None,
-            // The pod's next change tries again.
-            Err(_) => return None,
-        };
+        let mut found = None;
+        // Whatever comes of it stays, since a later answer would change the labels of running series.
+        for _ in 0..ATTEMPTS {
+            match timeout(ANSWER_WITHIN, api.get_metadata(&owner.name)).await {
+                Ok(Ok(object)) if object.uid().as_ref() == Some(&owner.uid) => {
+                    found = controller(object.owner_references())
+                }
+                Ok(Ok(_)) => {}
+                Ok(Err(kube::Error::Api(status))) if matches!(status.code, 403 | 404) => {}
+                _ => continue,
+            }
+            break;
+        }
         if self.0.len() >= REMEMBERED {
             self.0.clear();
         }

@@ -1,27 +1,34 @@
 //! Dynamic resource allocation names a device only within its pool. The node's ResourceSlices have the UUIDs.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use kube::Api;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams};
 use serde_json::Value;
+use tokio::time::timeout;
 
-use super::{ask, client, on_node};
+use super::{client, describe, on_node};
+
+/// The kubelet is not asked meanwhile.
+const ANSWER_WITHIN: Duration = Duration::from_secs(2);
 
 /// A pool and a device's name in it.
 pub type SliceDevice = (String, String);
 
 pub async fn gpus_in_slices(node: &str, driver: &str) -> Result<HashMap<SliceDevice, String>, String> {
-    let (client, mut first_failure) = (client().await?, None);
+    let client = client().await?;
     let selection = ListParams::default().fields(&format!("{},spec.driver={driver}", on_node(node)));
     for version in ["v1", "v1beta2", "v1beta1"] {
         let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("resource.k8s.io", version, "ResourceSlice"));
-        match ask(Api::<DynamicObject>::all_with(client.clone(), &resource).list(&selection)).await {
+        let api = Api::<DynamicObject>::all_with(client.clone(), &resource);
+        match timeout(ANSWER_WITHIN, api.list(&selection)).await.map_err(|_| "the Kubernetes API did not answer")? {
             Ok(slices) => return Ok(uuids(slices.iter().map(|slice| &slice.data["spec"]).collect())),
-            Err(failure) => first_failure = first_failure.or(Some(failure)),
+            Err(kube::Error::Api(status)) if status.code == 404 => {}
+            Err(error) => return Err(describe(&error)),
         }
     }
-    Err(first_failure.unwrap_or_default())
+    Err("the Kubernetes API serves no known version of ResourceSlices".into())
 }
 
 fn uuids(mut specs: Vec<&Value>) -> HashMap<SliceDevice, String> {

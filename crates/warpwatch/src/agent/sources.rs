@@ -61,8 +61,9 @@ impl SourceThread {
         Self::spawn("nvml", move |stop| {
             let mut gpus = NvidiaGpus::new(options);
             // The agent may be starting in the middle of a driver upgrade, and the first readings need their holders.
-            while [Source::Node, Source::Pods, Source::PodResources].into_iter().any(|source| hub.is_untried(source)) {
-                if stop.requested_within(PERIOD / GLANCES) {
+            let needed = [Source::Node, Source::Pods, Source::PodResources];
+            for _ in 0..3 * GLANCES {
+                if needed.iter().any(|&source| hub.is_untried(source)) && stop.requested_within(PERIOD / GLANCES) {
                     return;
                 }
             }

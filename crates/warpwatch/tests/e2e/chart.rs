@@ -46,12 +46,26 @@ fn values_reach_the_pod_and_typos_are_refused() {
         assert_eq!(variable(&secured, name)["value"], value);
     }
     assert_eq!(
-        install("--set nvidia.access=cdi")["metadata"]["annotations"]["cdi.k8s.io/warpwatch"],
+        install("--set nvidia.access=cdi")["metadata"]["annotations"]["nvidia.cdi.k8s.io/container.warpwatch"],
         "management.nvidia.com/gpu=all"
     );
 
+    let typed = install(
+        r"--set agent.excludeNamespaces={a,b},podAnnotations.scrape=true,podLabels=null,nodeSelector.kubernetes\.io/os=linux --set-json image.tag=20251009 --set extraEnv[0].name=N,extraEnv[0].value=1",
+    );
+    assert_eq!(
+        [&variable(&typed, "WARPWATCH_EXCLUDE_NAMESPACES")["value"], &variable(&typed, "N")["value"]],
+        ["a,b", "1"]
+    );
+    assert_eq!(
+        [&typed["spec"]["containers"][0]["image"], &typed["metadata"]["annotations"]["scrape"]],
+        ["warpwatch:20251009", "true"]
+    );
+    assert!(typed["spec"]["affinity"].is_object());
+
     let render = |values: &str| plane.helm(&format!("template warpwatch CHART {values}"));
     assert!(run(&mut render("--kube-version v1.34.1-gke.100")).contains("privileged: true"));
+    assert!(run(&mut render("--api-versions nvidia.com/v1")).contains("runtimeClassName: nvidia"));
     assert!(run(&mut render("--set podMonitor.enabled=true")).contains("podMetricsEndpoints:"));
     assert!(run(&mut render("--set serviceMonitor.enabled=true")).contains("kind: Service\n"));
     for (typo, named) in [

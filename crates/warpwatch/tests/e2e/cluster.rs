@@ -67,6 +67,7 @@ fn install_use_and_remove(kernel: &str, cgroup_driver: &str, upgrade: &str) {
     launch(first, 100);
     launch(second, 20);
 
+    // Its image's library is probed already: how soon a new one is cannot be shown on an emulated machine.
     let brief = format!("({LOAD}; sleep 1; echo call 7 cudaLaunchKernel 1 1 1 1 1; sleep 1) | caller");
     let mut job = pod(&brief, "nvidia.com/gpu");
     job["restartPolicy"] = "Never".into();

@@ -22,9 +22,23 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{ .Values.nvidia.access }}
 {{- else if lookup "node.k8s.io/v1" "RuntimeClass" "" .Values.nvidia.runtimeClassName -}}
 runtimeClass
+{{- else if and (.Capabilities.APIVersions.Has "nvidia.com/v1") (not (lookup "v1" "Namespace" "" "kube-system")) -}}
+{{- /* Rendered away from the cluster, as by Argo CD, for one that has the GPU Operator. */ -}}
+runtimeClass
 {{- else if contains "-gke." .Capabilities.KubeVersion.Version -}}
 privileged
 {{- else -}}
 defaultRuntime
 {{- end -}}
+{{- end -}}
+
+{{/* A value as its author wrote it: YAML makes a float of 20251009, and a boolean of true. */}}
+{{- define "warpwatch.text" -}}
+{{- if kindIs "string" . }}{{ . }}{{ else if not (kindIs "invalid" .) }}{{ toJson . }}{{ end -}}
+{{- end -}}
+
+{{- define "warpwatch.textMap" -}}
+{{- $texts := dict }}
+{{- range $key, $value := . }}{{ $_ := set $texts $key (include "warpwatch.text" $value) }}{{ end }}
+{{- toYaml $texts -}}
 {{- end -}}

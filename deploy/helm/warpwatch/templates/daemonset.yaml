@@ -4,8 +4,8 @@
   "WARPWATCH_LISTEN" (printf ":%d" (int .Values.port))
   "WARPWATCH_HOST_ROOT" "/proc/1/root"
   "WARPWATCH_CLUSTER_NAME" .Values.agent.clusterName
-  "WARPWATCH_POD_LABELS" .Values.agent.podLabels
-  "WARPWATCH_EXCLUDE_NAMESPACES" .Values.agent.excludeNamespaces
+  "WARPWATCH_POD_LABELS" (join "," .Values.agent.podLabels)
+  "WARPWATCH_EXCLUDE_NAMESPACES" (join "," .Values.agent.excludeNamespaces)
   "WARPWATCH_TRAINING_RUN_ID" .Values.agent.trainingRunId
   "WARPWATCH_TRAINING_GROUP_ID" .Values.agent.trainingGroupId
   "WARPWATCH_CUDA" (ternary "" "off" .Values.agent.cuda)
@@ -28,10 +28,20 @@
 {{- range .Values.extraEnv }}
 {{- $_ := unset $variables .name }}
 {{- end }}
-{{- $annotations := deepCopy .Values.podAnnotations }}
+{{- $annotations := deepCopy (.Values.podAnnotations | default dict) }}
 {{- if eq $access "cdi" }}
+{{- /* CRI-O reads the first. containerd reads neither, but the GPU Operator's NRI plugin reads the second. */}}
 {{- $_ := set $annotations "cdi.k8s.io/warpwatch" .Values.nvidia.cdiDevice }}
-{{- end -}}
+{{- $_ := set $annotations "nvidia.cdi.k8s.io/container.warpwatch" .Values.nvidia.cdiDevice }}
+{{- end }}
+{{- $platform := dict "kubernetes.io/os" "linux" "kubernetes.io/arch" "amd64" }}
+{{- $selector := .Values.nodeSelector | default dict }}
+{{- range $key, $value := $platform }}
+{{- if ne (get $selector $key | default $value) $value }}
+{{- fail (printf "nodeSelector: the agent runs only where %s is %s" $key $value) }}
+{{- end }}
+{{- end }}
+{{- $selector = omit $selector "kubernetes.io/os" "kubernetes.io/arch" -}}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -51,10 +61,10 @@ spec:
   template:
     metadata:
       labels:
-        {{- merge (include "warpwatch.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+        {{- include "warpwatch.textMap" (merge (include "warpwatch.labels" . | fromYaml) (.Values.podLabels | default dict)) | nindent 8 }}
       {{- with $annotations }}
       annotations:
-        {{- toYaml . | nindent 8 }}
+        {{- include "warpwatch.textMap" . | nindent 8 }}
       {{- end }}
     spec:
       serviceAccountName: {{ include "warpwatch.name" . }}
@@ -70,7 +80,7 @@ spec:
       {{- end }}
       containers:
         - name: warpwatch
-          image: {{ printf "%s:%s" .Values.image.repository (toString .Values.image.tag | default .Chart.AppVersion) | quote }}
+          image: {{ printf "%s:%s" .Values.image.repository (include "warpwatch.text" (.Values.image.tag | default .Chart.AppVersion)) | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           env:
             - name: NODE_NAME
@@ -87,8 +97,13 @@ spec:
               value: {{ quote $value }}
             {{- end }}
             {{- end }}
-            {{- with .Values.extraEnv }}
-            {{- toYaml . | nindent 12 }}
+            {{- range .Values.extraEnv }}
+            - name: {{ .name }}
+              {{- if .valueFrom }}
+              valueFrom: {{ toJson .valueFrom }}
+              {{- else }}
+              value: {{ include "warpwatch.text" .value | quote }}
+              {{- end }}
             {{- end }}
           ports:
             - name: metrics
@@ -107,6 +122,9 @@ spec:
             # The kubelet's socket admits only root.
             runAsUser: 0
             readOnlyRootFilesystem: true
+            {{- with .Values.seLinuxType }}
+            seLinuxOptions: {type: {{ quote . }}}
+            {{- end }}
             {{- if eq $access "privileged" }}
             privileged: true
             {{- else }}
@@ -155,15 +173,11 @@ spec:
             secretName: {{ quote . }}
         {{- end }}
       nodeSelector:
-        kubernetes.io/os: linux
-        kubernetes.io/arch: amd64
-        {{- range $key, $value := omit .Values.nodeSelector "kubernetes.io/os" "kubernetes.io/arch" }}
-        {{ $key }}: {{ quote $value }}
-        {{- end }}
+        {{- include "warpwatch.textMap" (merge $platform $selector) | nindent 8 }}
       {{- if .Values.affinity }}
       affinity:
         {{- toYaml .Values.affinity | nindent 8 }}
-      {{- else if and .Values.gpuNodeLabels (not .Values.nodeSelector) }}
+      {{- else if and .Values.gpuNodeLabels (not $selector) }}
       affinity:
         nodeAffinity:
           requiredDuringSchedulingIgnoredDuringExecution:

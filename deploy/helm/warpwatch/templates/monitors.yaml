@@ -9,7 +9,7 @@ metadata:
   name: {{ include "warpwatch.name" $ }}
   namespace: {{ $.Release.Namespace }}
   labels:
-    {{- merge (include "warpwatch.labels" $ | fromYaml) $monitor.labels | toYaml | nindent 4 }}
+    {{- include "warpwatch.textMap" (merge (include "warpwatch.labels" $ | fromYaml) ($monitor.labels | default dict)) | nindent 4 }}
 spec:
   selector:
     matchLabels:
