@@ -18,7 +18,7 @@ apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: warpwatch
-  namespace: warpwatch
+  namespace: "warpwatch"
   labels:
     app.kubernetes.io/name: warpwatch
     app.kubernetes.io/instance: "warpwatch"
@@ -66,7 +66,7 @@ roleRef:
 subjects:
   - kind: ServiceAccount
     name: warpwatch
-    namespace: warpwatch
+    namespace: "warpwatch"
 
 ---
 # Source: warpwatch/templates/daemonset.yaml
@@ -74,7 +74,7 @@ apiVersion: apps/v1
 kind: DaemonSet
 metadata:
   name: warpwatch
-  namespace: warpwatch
+  namespace: "warpwatch"
   labels:
     app.kubernetes.io/name: warpwatch
     app.kubernetes.io/instance: "warpwatch"
@@ -99,7 +99,7 @@ spec:
       serviceAccountName: warpwatch
       hostPID: true
       enableServiceLinks: false
-      priorityClassName: warpwatch-warpwatch
+      priorityClassName: "warpwatch-warpwatch"
       containers:
         - name: warpwatch
           image: "warpwatch:0.1.0"
@@ -169,34 +169,34 @@ spec:
           requiredDuringSchedulingIgnoredDuringExecution:
             nodeSelectorTerms:
               - matchExpressions:
-                  - key: nvidia.com/gpu.present
+                  - key: "nvidia.com/gpu.present"
                     operator: In
                     values: ["true"]
               - matchExpressions:
-                  - key: feature.node.kubernetes.io/pci-10de.present
+                  - key: "feature.node.kubernetes.io/pci-10de.present"
                     operator: Exists
               - matchExpressions:
-                  - key: feature.node.kubernetes.io/pci-0300_10de.present
+                  - key: "feature.node.kubernetes.io/pci-0300_10de.present"
                     operator: Exists
               - matchExpressions:
-                  - key: feature.node.kubernetes.io/pci-0302_10de.present
+                  - key: "feature.node.kubernetes.io/pci-0302_10de.present"
                     operator: Exists
               - matchExpressions:
-                  - key: cloud.google.com/gke-accelerator
+                  - key: "cloud.google.com/gke-accelerator"
                     operator: Exists
               - matchExpressions:
-                  - key: k8s.amazonaws.com/accelerator
+                  - key: "k8s.amazonaws.com/accelerator"
                     operator: Exists
               - matchExpressions:
-                  - key: eks.amazonaws.com/instance-gpu-manufacturer
+                  - key: "eks.amazonaws.com/instance-gpu-manufacturer"
                     operator: In
                     values: ["nvidia"]
               - matchExpressions:
-                  - key: karpenter.k8s.aws/instance-gpu-manufacturer
+                  - key: "karpenter.k8s.aws/instance-gpu-manufacturer"
                     operator: In
                     values: ["nvidia"]
               - matchExpressions:
-                  - key: kubernetes.azure.com/accelerator
+                  - key: "kubernetes.azure.com/accelerator"
                     operator: In
                     values: ["nvidia"]
       tolerations:

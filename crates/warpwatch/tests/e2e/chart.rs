@@ -65,7 +65,7 @@ fn values_reach_the_pod_and_typos_are_refused() {
 
     let render = |values: &str| plane.helm(&format!("template warpwatch CHART {values}"));
     assert!(run(&mut render("--kube-version v1.34.1-gke.100")).contains("privileged: true"));
-    assert!(run(&mut render("--api-versions nvidia.com/v1")).contains("runtimeClassName: nvidia"));
+    assert!(run(&mut render("--api-versions nvidia.com/v1")).contains("runtimeClassName: \"nvidia\""));
     assert!(run(&mut render("--set podMonitor.enabled=true")).contains("podMetricsEndpoints:"));
     assert!(run(&mut render("--set serviceMonitor.enabled=true")).contains("kind: Service\n"));
     for (typo, named) in [

@@ -46,7 +46,7 @@ apiVersion: apps/v1
 kind: DaemonSet
 metadata:
   name: {{ include "warpwatch.name" . }}
-  namespace: {{ .Release.Namespace }}
+  namespace: {{ quote .Release.Namespace }}
   labels:
     {{- include "warpwatch.labels" . | nindent 4 }}
 spec:
@@ -70,9 +70,9 @@ spec:
       serviceAccountName: {{ include "warpwatch.name" . }}
       hostPID: true
       enableServiceLinks: false
-      priorityClassName: {{ .Values.priorityClassName | default (include "warpwatch.clusterWideName" .) }}
+      priorityClassName: {{ .Values.priorityClassName | default (include "warpwatch.clusterWideName" .) | quote }}
       {{- if eq $access "runtimeClass" }}
-      runtimeClassName: {{ .Values.nvidia.runtimeClassName }}
+      runtimeClassName: {{ quote .Values.nvidia.runtimeClassName }}
       {{- end }}
       {{- with .Values.imagePullSecrets }}
       imagePullSecrets:
@@ -98,7 +98,7 @@ spec:
             {{- end }}
             {{- end }}
             {{- range .Values.extraEnv }}
-            - name: {{ .name }}
+            - name: {{ quote .name }}
               {{- if .valueFrom }}
               valueFrom: {{ toJson .valueFrom }}
               {{- else }}
@@ -184,7 +184,7 @@ spec:
             nodeSelectorTerms:
               {{- range .Values.gpuNodeLabels }}
               - matchExpressions:
-                  - key: {{ .key }}
+                  - key: {{ quote .key }}
                     {{- if .values }}
                     operator: In
                     values: {{ toJson .values }}

@@ -7,7 +7,7 @@ apiVersion: monitoring.coreos.com/v1
 kind: {{ $kind }}
 metadata:
   name: {{ include "warpwatch.name" $ }}
-  namespace: {{ $.Release.Namespace }}
+  namespace: {{ quote $.Release.Namespace }}
   labels:
     {{- include "warpwatch.textMap" (merge (include "warpwatch.labels" $ | fromYaml) ($monitor.labels | default dict)) | nindent 4 }}
 spec:

@@ -2,7 +2,7 @@ apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: {{ include "warpwatch.name" . }}
-  namespace: {{ .Release.Namespace }}
+  namespace: {{ quote .Release.Namespace }}
   labels:
     {{- include "warpwatch.labels" . | nindent 4 }}
 ---
@@ -42,4 +42,4 @@ roleRef:
 subjects:
   - kind: ServiceAccount
     name: {{ include "warpwatch.name" . }}
-    namespace: {{ .Release.Namespace }}
+    namespace: {{ quote .Release.Namespace }}
