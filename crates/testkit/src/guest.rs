@@ -75,8 +75,9 @@ fn qemu() -> Command {
     qemu.env("LD_LIBRARY_PATH", std::env::join_paths(&libraries).expect("plain paths"))
         .env("QEMU_MODULE_DIR", libraries[0].join("qemu"));
     qemu.arg("-L").arg(root.join("usr/share/qemu")).arg("-L").arg(root.join("usr/share/seabios"));
+    // On one thread: with one for each CPU, the guest kernel now and then locks up.
     qemu.args(
-        "-machine q35 -accel tcg,thread=multi -smp 2 -m 3072 -nodefaults -display none -serial stdio -no-reboot"
+        "-machine q35 -accel tcg,thread=single -smp 2 -m 3072 -nodefaults -display none -serial stdio -no-reboot"
             .split(' '),
     );
     qemu
