@@ -152,8 +152,19 @@ SUBPROGRAM int begin_call(u32 cookie, u32 is_new)
 		call->size = on_host ? 0 : size;
 		call->pitch_pointer = operand[3];
 	}
+	if (shape >= SHAPE_COPY && shape <= SHAPE_COPY_3D_BATCH && !thread->unreadable) {
+		u32 kind = kind_of_copy(function, operand);
+
+		call->copy_kind = kind > COPY_DEFAULT ? 0 : kind + 1;
+	}
 	if (!is_new)
 		return 0;
+	if (shape == SHAPE_STREAM_SYNCHRONIZE && thread->unawaited_operation) {
+		key.function = thread->unawaited_operation;
+		add_to_cell(&key, SERIES_NCCL_WAIT, 0, 0, 0);
+		key.function = call->function;
+		thread->unawaited_operation = 0;
+	}
 	if (shape == SHAPE_COPY_BATCH)
 		size = size_of_batch(operand[0], operand[1]);
 	else if (shape == SHAPE_COPY_3D_BATCH)
@@ -163,11 +174,9 @@ SUBPROGRAM int begin_call(u32 cookie, u32 is_new)
 		lose(LOSS_UNREADABLE_ARGUMENTS);
 		size = 0;
 	} else if (shape >= SHAPE_COPY && shape <= SHAPE_COPY_3D_BATCH) {
-		u32 kind = kind_of_copy(function, operand);
-
-		if (kind > COPY_DEFAULT || size == UNKNOWN_SIZE)
+		if (!call->copy_kind || size == UNKNOWN_SIZE)
 			lose(LOSS_UNREADABLE_ARGUMENTS);
-		else if (add_to_cell(&key, SERIES_COPY, size_bucket(size), kind, size))
+		else if (add_to_cell(&key, SERIES_COPY, size_bucket(size), call->copy_kind - 1, size))
 			return 0;
 	} else if (shape == SHAPE_BEGIN_CAPTURE) {
 		call->pointer = stream;
@@ -206,7 +215,7 @@ SUBPROGRAM int end_call(s32 status, u64 now)
 	if (thread->shim.depth <= call->frame.depth)
 		thread->shim.depth = 0;
 	call->frame.depth = 0;
-	add_to_cell(&key, SERIES_DURATION, duration_bucket(elapsed), 0, elapsed);
+	add_to_cell(&key, SERIES_DURATION, duration_bucket(elapsed), call->copy_kind, elapsed);
 	if (status)
 		add_to_cell(&key, SERIES_ERROR, status, 0, 0);
 	if (!call->size)

@@ -78,5 +78,6 @@ static __always_inline void count_collective(struct thread *thread, const struct
 		rank = communicator->rank;
 		key.device = communicator->device;
 	}
+	thread->unawaited_operation = key.function;
 	add_to_cell(&key, SERIES_NCCL, rank, identity, bytes);
 }

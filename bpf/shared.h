@@ -56,6 +56,7 @@ enum shape {
 	SHAPE_LAUNCH_FLAT,
 	SHAPE_LAUNCH_CONFIG,
 	SHAPE_PLAIN,
+	SHAPE_STREAM_SYNCHRONIZE,
 	SHAPE_BYTES,
 	// 3 and 4: see copy_kind. 4 and 5, with COPY_KIND_IS_OPERAND: arrays, whose elements have an unknown size.
 	SHAPE_COPY,
@@ -165,6 +166,7 @@ enum series {
 	SERIES_COPY,
 	// The subject is the kernel's handle.
 	SERIES_KERNEL,
+	// The subject is the call's copy_kind.
 	SERIES_DURATION,
 	SERIES_ERROR,
 	SERIES_ALLOCATED,
@@ -175,6 +177,8 @@ enum series {
 	SERIES_HAS_HANDLES,
 	// The index is the rank. The subject is the communicator's hash, above RANKS_BITS for the number of ranks.
 	SERIES_NCCL,
+	// The function is the operation that a stream synchronization followed.
+	SERIES_NCCL_WAIT,
 };
 
 enum packing {
@@ -252,7 +256,8 @@ struct call {
 	u8 shape;
 	u8 device;
 	u8 reached_driver;
-	u32 unused;
+	// One more than a copy's kind, or zero.
+	u32 copy_kind;
 };
 
 // A call whose result is read when it returns or, with no return probe, at the thread's next probe.
@@ -279,7 +284,8 @@ struct thread {
 	u8 device_before_selection;
 	u8 unreadable;
 	u8 has_pending;
-	u8 unused;
+	// Its latest NCCL operation since it last waited for a stream, or zero, which is no NCCL function's index.
+	u8 unawaited_operation;
 	// Here and not on the stack, where kernels before 5.12 refuse a variable index.
 	u64 arguments[ARGUMENTS];
 	// Here to spare the stack, of which a whole chain of calls may use 512 bytes.

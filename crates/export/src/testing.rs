@@ -10,13 +10,7 @@ use crate::otlp::Settings;
 pub const SECOND: u64 = 1_000_000_000;
 
 pub fn series(metric: Metric, value: impl Into<Value>) -> Series {
-    Series {
-        metric,
-        attributes: Attributes::new(),
-        start_unix_nanos: SECOND,
-        value: value.into(),
-        integral: Default::default(),
-    }
+    Series::new(metric, Attributes::new(), SECOND, value)
 }
 
 pub fn pod(name: &str, series: Vec<Series>) -> Resource {

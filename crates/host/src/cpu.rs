@@ -1,4 +1,4 @@
-//! Where the CPUs' time goes, from `/proc/stat`.
+//! Where the CPUs' time goes, from `/proc/stat` and `/proc/loadavg`.
 
 use warpwatch_model::{Attributes, Metric, Sample, keys};
 
@@ -42,4 +42,9 @@ impl Cpus {
         }
         Some(samples)
     }
+}
+
+pub fn load(loadavg: &str) -> Option<Vec<Sample>> {
+    let threads = loadavg.split_whitespace().next()?.parse().ok().filter(|threads: &f64| threads.is_finite())?;
+    Some(vec![Sample::plain(Metric::LoadAverage, threads)])
 }

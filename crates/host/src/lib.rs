@@ -11,6 +11,8 @@ use std::path::{Path, PathBuf};
 
 use warpwatch_model::{Report, Sample, Source, Status};
 
+pub use crate::own::agents_cost;
+
 #[derive(Clone, Debug)]
 pub struct Options {
     pub proc_root: PathBuf,
@@ -40,6 +42,7 @@ impl Host {
             }
         };
         read("stat", &mut |text| self.cpus.read(text));
+        read("loadavg", &mut cpu::load);
         read("meminfo", &mut memory::read);
         read("diskstats", &mut |text| storage::disks(text, sys_root));
         // Process 1 has the node's network and mounts, which a pod's own do not show.

@@ -5,6 +5,16 @@ use std::time::Instant;
 use procfs::process::Process;
 use warpwatch_model::{Attributes, Metric, Sample, keys};
 
+/// The two figures that are exported even without the host's metrics.
+pub fn agents_cost() -> Vec<Sample> {
+    let Ok(stat) = Process::myself().and_then(|process| process.stat()) else { return Vec::new() };
+    let seconds = (stat.utime + stat.stime) as f64 / procfs::ticks_per_second() as f64;
+    vec![
+        Sample::plain(Metric::AgentCpuTime, seconds),
+        Sample::plain(Metric::AgentMemory, stat.rss * procfs::page_size()),
+    ]
+}
+
 #[derive(Default)]
 pub struct Agent {
     /// Seconds in user and in system mode.

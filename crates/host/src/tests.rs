@@ -30,6 +30,7 @@ fn a_nodes_files_give_base_units_with_nothing_counted_twice() {
         "meminfo",
         "MemTotal: 1000 kB\nMemFree: 100 kB\nBuffers: 50 kB\nSwapCached: 9 kB\nCached: 300 kB\nSReclaimable: 50 kB\n",
     );
+    write(root, "loadavg", "1.25 0.50 0.10 2/300 77\n");
     let disk = |name| format!(" 259 0 {name} 10 0 4 0 20 0 8 0 0 0 0\n");
     write(root, "diskstats", &["nvme0n1", "nvme0n1p1", "loop0"].map(disk).concat());
     write(root, "class/block/nvme0n1p1/partition", "1\n");
@@ -48,6 +49,7 @@ fn a_nodes_files_give_base_units_with_nothing_counted_twice() {
         series(&report, Metric::CpuUtilization),
         ["idle 0.15", "interrupt 0.1", "iowait 0", "nice 0", "steal 0", "system 0.25", "user 0.5"]
     );
+    assert_eq!(series(&report, Metric::LoadAverage), ["1.25"]);
     assert_eq!(series(&report, Metric::CpuCount), ["2"]);
     assert_eq!(series(&report, Metric::MemoryUsage), ["buffers 51200", "cached 358400", "free 102400", "used 512000"]);
     assert_eq!(series(&report, Metric::MemoryUtilization)[3], "used 0.5");

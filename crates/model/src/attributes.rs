@@ -142,6 +142,13 @@ impl Attributes {
         }
     }
 
+    pub fn integer(&self, key: &str) -> Option<i64> {
+        match self.get(key)? {
+            AttributeValue::Integer(number) => Some(*number),
+            AttributeValue::Text(_) => None,
+        }
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (&str, &AttributeValue)> {
         self.entries.iter().map(|(key, value)| (key.as_ref(), value))
     }

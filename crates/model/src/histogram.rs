@@ -2,14 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
-/// A metric's bucket layout. Explicit bounds are powers of two, so that no bucket straddles one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Buckets {
-    /// Bucket `i` holds values above `2^(i / 2^scale)`, up to and including the next such bound.
-    pub scale: u8,
-    first_exponent: i32,
-    last_exponent: i32,
-    exponent_step: usize,
+/// A metric's bucket layout.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Buckets {
+    /// Bucket `i` holds values above `2^(i / 2^scale)`, up to and including the next such bound. The explicit bounds
+    /// are powers of two, so that no bucket straddles one.
+    Exponential { scale: u8, first_exponent: i32, last_exponent: i32, exponent_step: usize },
+    /// Bucket `i` ends at the `i`th of these. Only for `/metrics`, as it has no exponential form.
+    Listed(&'static [f64]),
 }
 
 impl Buckets {
@@ -18,18 +18,34 @@ impl Buckets {
     pub const BYTES: Self = Self::new(0, 2, 36, 2);
     pub const SHARED_BYTES: Self = Self::new(0, 8, 18, 2);
     pub const SECONDS: Self = Self::new(3, -20, 6, 1);
+    pub const INGERO_MILLISECONDS: Self =
+        Self::Listed(&[0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 25.0, 50.0, 100.0, 250.0, 500.0, 1000.0]);
 
     const fn new(scale: u8, first_exponent: i32, last_exponent: i32, exponent_step: usize) -> Self {
-        Self { scale, first_exponent, last_exponent, exponent_step }
+        Self::Exponential { scale, first_exponent, last_exponent, exponent_step }
+    }
+
+    pub fn scale(self) -> u8 {
+        match self {
+            Self::Exponential { scale, .. } => scale,
+            Self::Listed(_) => 0,
+        }
     }
 
     /// The upper bounds of the explicit buckets, without the last one's infinity.
     pub fn bounds(self) -> impl Iterator<Item = f64> {
-        self.exponents().map(|exponent| 2f64.powi(exponent))
+        self.edges().into_iter().map(|(bound, _)| bound)
     }
 
-    fn exponents(self) -> impl Iterator<Item = i32> {
-        (self.first_exponent..=self.last_exponent).step_by(self.exponent_step)
+    /// Each explicit bound, with the index of the first bucket above it.
+    fn edges(self) -> Vec<(f64, i32)> {
+        match self {
+            Self::Exponential { scale, first_exponent, last_exponent, exponent_step } => {
+                let exponents = (first_exponent..=last_exponent).step_by(exponent_step);
+                exponents.map(|exponent| (2f64.powi(exponent), exponent << scale)).collect()
+            }
+            Self::Listed(bounds) => bounds.iter().copied().zip(1..).collect(),
+        }
     }
 }
 
@@ -88,13 +104,29 @@ impl Histogram {
 
     /// One count for each of `layout.bounds()`, and one for what lies above them all.
     pub fn explicit_counts(&self, layout: Buckets) -> Vec<u64> {
-        let first_above: Vec<i32> = layout.exponents().map(|exponent| exponent << layout.scale).collect();
-        let mut counts = vec![0u64; first_above.len() + 1];
+        let edges = layout.edges();
+        let mut counts = vec![0u64; edges.len() + 1];
         for &(bucket, count) in &self.counts {
-            let at = bucket.map_or(0, |index| first_above.partition_point(|&first| first <= index));
+            let at = bucket.map_or(0, |index| edges.partition_point(|&(_, first_above)| first_above <= index));
             counts[at] = counts[at].saturating_add(count);
         }
         counts
+    }
+
+    /// The geometric middle of each exponential bucket, from the lowest, with its count.
+    pub fn middles(&self, layout: Buckets) -> impl Iterator<Item = (f64, u64)> {
+        let middle = move |index: i32| ((f64::from(index) + 0.5) / f64::from(1u32 << layout.scale())).exp2();
+        self.counts.iter().map(move |&(bucket, count)| (bucket.map_or(0.0, middle), count))
+    }
+
+    /// The middle of the bucket that holds the value below which this share of them lie.
+    pub fn quantile(&self, layout: Buckets, share: f64) -> Option<f64> {
+        let (rank, mut passed) = ((self.count() as f64 * share).ceil().max(1.0), 0.0);
+        let found = self.middles(layout).find(|&(_, count)| {
+            passed += count as f64;
+            passed >= rank
+        });
+        found.map(|(middle, _)| middle)
     }
 
     fn count_in(&self, bucket: Option<i32>) -> u64 {
@@ -142,7 +174,25 @@ mod tests {
         assert_eq!(seconds.explicit_counts(Buckets::SECONDS)[one_second..one_second + 2], [3, 5]);
     }
 
+    #[test]
+    fn listed_bounds_each_end_one_bucket() {
+        let mut all = Histogram::of(Some(0), 2, 0.1);
+        all.merge(&Histogram::of(Some(2), 3, 1.2));
+        all.merge(&Histogram::of(Some(3), 1, 9.0));
+        assert_eq!(all.explicit_counts(Buckets::Listed(&[0.1, 0.25, 0.5])), [2, 0, 3, 1]);
+    }
+
     proptest! {
+        #[test]
+        fn a_quantile_is_within_half_a_bucket_of_the_true_one(mut values in sizes(), percent in 0..=100usize) {
+            values.sort();
+            let exact = values.get((values.len() * percent).div_ceil(100).max(1) - 1).map(|&value| value as f64);
+            let found = histogram(&values).quantile(Buckets::BYTES, percent as f64 / 100.0 - 1e-12);
+            prop_assert_eq!(found.is_some(), exact.is_some());
+            let (found, exact) = found.zip(exact).unwrap_or_default();
+            prop_assert!(found <= exact * 1.4143 && exact <= found * 1.4143, "{found} for {exact}");
+        }
+
         #[test]
         fn explicit_counts_equal_counting_the_values(values in sizes()) {
             let counts = histogram(&values).explicit_counts(Buckets::BYTES);

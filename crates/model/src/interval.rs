@@ -5,6 +5,8 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Attributes, Metric, Snapshot, Value, WorkloadKey};
 
 const MILLION: f64 = 1e6;
@@ -18,7 +20,7 @@ pub enum Summary {
 }
 
 /// In integers, so that the mean of equal readings is exactly that reading, however long the series has run.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Integral {
     millionths_by_milliseconds: u64,
     milliseconds: u64,

@@ -44,6 +44,8 @@ pub const NCCL_OPERATION: &str = "nccl.operation";
 pub const NCCL_COMMUNICATOR: &str = "nccl.communicator";
 pub const NCCL_RANK: &str = "nccl.rank";
 pub const NCCL_RANKS: &str = "nccl.ranks";
+pub const NCCL_PATH: &str = "nccl.library.path";
+pub const NCCL_VERSION: &str = "nccl.version";
 pub const ERROR_TYPE: &str = "error.type";
 
 pub const HW_ID: &str = "hw.id";
@@ -85,3 +87,19 @@ pub const FEATURE: &str = "feature";
 pub const TABLE: &str = "table";
 pub const OUTCOME: &str = "outcome";
 pub const VERSION: &str = "version";
+
+// Other tools' own, for `--compat`.
+pub const ERR_CODE: &str = "err_code";
+pub const ERR_MSG: &str = "err_msg";
+pub const OPERATION: &str = "operation";
+pub const PERCENTILE: &str = "percentile";
+pub const DIRECTION: &str = "direction";
+pub const GPU_UUID: &str = "gpu_uuid";
+pub const OP_TYPE: &str = "op_type";
+pub const PID: &str = "pid";
+pub const COMM: &str = "comm";
+pub const LIBNCCL_PATH: &str = "libnccl_path";
+pub const LIBNCCL_VERSION: &str = "libnccl_version";
+pub const SENSOR: &str = "sensor";
+pub const THROTTLE_REASONS: &str = "hw.gpu.throttle_reasons";
+pub const INTERCONNECT_TYPE: &str = "hw.gpu.interconnect.type";

@@ -2,7 +2,7 @@
 
 use crate::Buckets;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
     /// Samples are increments, which the ledger sums.
     Counter,
@@ -30,6 +30,9 @@ pub enum Group {
     Use,
     Host,
     Agent,
+    Dcgm,
+    Ingero,
+    Openlit,
 }
 
 #[derive(Debug)]
@@ -46,6 +49,10 @@ pub struct Definition {
 impl Definition {
     /// The name that Prometheus gives this metric when it receives it over OTLP.
     pub fn prometheus_name(&self) -> String {
+        // These exist only in Prometheus, under just these names.
+        if matches!(self.group, Group::Dcgm | Group::Ingero) {
+            return self.name.into();
+        }
         let mut name = self.name.replace('.', "_");
         let suffix = match self.unit {
             "By" => Some("bytes"),
@@ -72,7 +79,7 @@ impl Definition {
 mod tests {
     use std::collections::HashSet;
 
-    use crate::Metric;
+    use crate::{Group, Metric};
 
     #[test]
     fn prometheus_names_follow_the_opentelemetry_translation() {
@@ -94,6 +101,7 @@ mod tests {
             (Metric::Throttled, "gpu_clock_throttled"),
             (Metric::IdleTime, "gpu_workload_idle_time_seconds_total"),
             (Metric::SourceUp, "warpwatch_source_up"),
+            (Metric::DcgmEnergy, "DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION"),
         ] {
             assert_eq!(metric.definition().prometheus_name(), expected);
         }
@@ -106,8 +114,8 @@ mod tests {
     }
 
     #[test]
-    fn every_unit_has_a_known_translation() {
-        for definition in Metric::ALL.iter().map(|metric| metric.definition()) {
+    fn every_unit_that_is_scraped_has_a_known_translation() {
+        for definition in Metric::ALL.iter().map(|it| it.definition()).filter(|it| it.group != Group::Openlit) {
             let known = ["", "1", "By", "s", "W", "J", "Cel", "Hz", "rpm"].contains(&definition.unit);
             assert!(known || definition.unit.starts_with('{'), "{}", definition.name);
         }

@@ -27,24 +27,31 @@ impl std::error::Error for BadSettings {}
 
 pub struct Reader<'a> {
     environment: &'a dyn Fn(&str) -> Option<OsString>,
+    /// Variables that count as set where they are not.
+    assumed: Vec<Given>,
     problems: Vec<String>,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(environment: &'a dyn Fn(&str) -> Option<OsString>) -> Self {
-        Self { environment, problems: Vec::new() }
+        Self { environment, assumed: Vec::new(), problems: Vec::new() }
+    }
+
+    pub fn assume(&mut self, name: &str, text: &str) {
+        self.assumed.push(Given { origin: name.into(), text: text.into() });
     }
 
     /// The first of these variables that is set. An empty one is unset.
     pub fn variable(&mut self, names: &[&str]) -> Option<Given> {
-        names.iter().find_map(|&name| match (self.environment)(name)?.into_string() {
+        let set = names.iter().find_map(|&name| match (self.environment)(name)?.into_string() {
             Ok(text) if text.trim().is_empty() => None,
             Ok(text) => Some(Given { origin: name.into(), text: text.trim().into() }),
             Err(_) => {
                 self.complain(name, "is not valid UTF-8");
                 None
             }
-        })
+        });
+        set.or_else(|| self.assumed.iter().find(|given| names.contains(&given.origin.as_str())).cloned())
     }
 
     /// Parses a setting, or notes why it cannot be. The parser decides whether its error may quote the text.

@@ -1,15 +1,17 @@
 //! Everything that is known at one moment. Every sink reads this and nothing else.
 
-use crate::{Attributes, Integral, Metric, Now, Value, WorkloadKey};
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, PartialEq)]
+use crate::{Attributes, Integral, Metric, Now, Selection, Value, WorkloadKey};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Snapshot {
     pub taken: Now,
     /// The node first, then the workloads.
     pub resources: Vec<Resource>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Resource {
     /// `None` for the node.
     pub workload: Option<WorkloadKey>,
@@ -22,7 +24,7 @@ pub struct Resource {
     pub series: Vec<Series>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Series {
     pub metric: Metric,
     pub attributes: Attributes,
@@ -31,4 +33,28 @@ pub struct Series {
     pub value: Value,
     /// Of its readings since the start, for a metric that has a [`Summary`](crate::Summary).
     pub integral: Integral,
+}
+
+impl Snapshot {
+    /// Every resource's series.
+    pub fn select(&self) -> Selection<'_> {
+        self.resources.iter().flat_map(|resource| &resource.series).collect()
+    }
+}
+
+impl Resource {
+    pub fn select(&self) -> Selection<'_> {
+        self.series.iter().collect()
+    }
+
+    pub fn add(&mut self, series: Vec<Series>) {
+        self.series.extend(series);
+        self.series.sort_by_key(|series| series.metric);
+    }
+}
+
+impl Series {
+    pub fn new(metric: Metric, attributes: Attributes, start_unix_nanos: u64, value: impl Into<Value>) -> Self {
+        Self { metric, attributes, start_unix_nanos, value: value.into(), integral: Integral::default() }
+    }
 }

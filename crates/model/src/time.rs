@@ -3,8 +3,10 @@
 use std::sync::LazyLock;
 use std::time::{Duration, Instant, SystemTime};
 
+use serde::{Deserialize, Serialize};
+
 /// Ages are measured on the monotonic clock, so that a jump of the wall clock expires nothing.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Now {
     pub monotonic: Duration,
     pub unix_nanos: u64,

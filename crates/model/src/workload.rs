@@ -1,9 +1,11 @@
 //! Who a series belongs to.
 
+use serde::{Deserialize, Serialize};
+
 use crate::Attributes;
 
 /// What keeps a workload's totals together.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum WorkloadKey {
     /// By name and not by container id, so that totals carry on when the container restarts.
     PodContainer { pod_uid: String, container: String },

@@ -13,7 +13,7 @@ mod pod;
 mod testing;
 
 pub use allocation::{Kubelet, Listing};
-pub use api::{list_pods, read_node, watch_node, watch_pods};
+pub use api::{list_pods, missing_permissions, read_node, watch_node, watch_pods};
 pub use attributor::Attributor;
 pub use index::PodEvent;
 pub use node::NodeInfo;

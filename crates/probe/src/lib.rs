@@ -49,6 +49,11 @@ pub struct Hints {
     pub stopping: bool,
 }
 
+/// Loads the programs and tries a probe on the agent's own file. Returns each way of probing, and whether it works.
+pub fn trial(options: &Options) -> Result<Vec<(&'static str, bool)>, Error> {
+    Programs::load(options).map(|programs| programs.features().into())
+}
+
 /// The running capture. Probes stay attached until `detach`, or until the process ends.
 pub struct Capture {
     reader: Reader,
@@ -102,7 +107,7 @@ impl Capture {
         let mut coverage = self.coverage.lock().map_err(|_| Error::DiscoveryEnded)?;
         coverage.hints = hints;
         report.node.extend(coverage.node.iter().cloned());
-        report.processes.extend(coverage.uncovered.iter().cloned());
+        report.processes.extend(coverage.processes.iter().cloned());
         let status = match coverage.caught_up.is_some_and(|at| at.elapsed() > STALLED_AFTER) {
             true => {
                 Status::Down("new libraries are not being probed; a file system that workloads use may hang".into())

@@ -1,6 +1,7 @@
 //! Reads what `/proc` says about a process. Everything in it is chosen by workloads, so nothing is assumed to be text.
 #![forbid(unsafe_code)]
 
+mod cgroup;
 mod details;
 mod maps;
 
@@ -11,6 +12,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+pub use cgroup::cgroup_statistics;
 pub use details::{Accounts, Vitals};
 pub use maps::Mapping;
 use warpwatch_model::Process;

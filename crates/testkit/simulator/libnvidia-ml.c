@@ -129,6 +129,13 @@ nvmlReturn_t nvmlDeviceGetMigDeviceHandleByIndex(nvmlDevice_t device, unsigned p
 nvmlReturn_t nvmlDeviceGetNumFans(nvmlDevice_t device, unsigned *count) { return number(device, "fans", count); }
 nvmlReturn_t nvmlDeviceGetCurrentClocksEventReasons(nvmlDevice_t device, unsigned long long *bits) { return wide_number(device, "throttle", bits); }
 
+// Only a GPU with the key "licensed" is a virtual one.
+nvmlReturn_t nvmlDeviceGetGridLicensableFeatures_v4(nvmlDevice_t device, nvmlGridLicensableFeatures_t *found)
+{
+	found->licensableFeaturesCount = found->isGridLicenseSupported = !number(device, "licensed", &found->gridLicensableFeatures[0].featureState);
+	return NVML_SUCCESS;
+}
+
 nvmlReturn_t nvmlDeviceGetFanSpeedRPM(nvmlDevice_t device, nvmlFanSpeedInfo_t *fan)
 {
 	return fan->version == NVML_STRUCT_VERSION(FanSpeedInfo, 1) ? number(device, INDEXED("fan_rpm", fan->fan), &fan->speed) : NVML_ERROR_ARGUMENT_VERSION_MISMATCH;

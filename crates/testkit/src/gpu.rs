@@ -81,7 +81,7 @@ impl SimulatedGpu {
         self.stage(
             &format!("{prefix}NVML_FI_DEV_"),
             "MEMORY_TEMP 70, REMAPPED_COR 2, REMAPPED_UNC 1, REMAPPED_PENDING 0, REMAPPED_FAILURE 0, \
-             GET_GPU_RECOVERY_ACTION 0, PERF_POLICY_POWER 5000000000",
+             ECC_SBE_AGG_TOTAL 40, ECC_DBE_AGG_TOTAL 3, GET_GPU_RECOVERY_ACTION 0, PERF_POLICY_POWER 5000000000",
         );
         self.set_all(
             &prefix,

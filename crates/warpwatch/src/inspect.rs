@@ -1,16 +1,15 @@
 //! `warpwatch inspect`: how one process is attributed and probed.
 
 use std::fmt::Write as _;
-use std::io::{self, Write as _};
 
 use anyhow::Context;
 use serde_json::json;
 use warpwatch_model::{Admission, Attributes, Now, WorkloadKey, keys};
 use warpwatch_pods::Attributor;
 use warpwatch_probe::FileReport;
+use warpwatch_terminal::text::{print, without_control_characters};
 
 use crate::settings::Settings;
-use crate::text::without_control_characters;
 
 struct Findings {
     attributes: Attributes,
@@ -22,11 +21,7 @@ struct Findings {
 
 pub async fn run(settings: &Settings, pid: u32, json: bool) -> anyhow::Result<()> {
     let findings = examine(settings, pid).await?;
-    let text = if json { format!("{:#}\n", as_json(pid, &findings)) } else { as_text(&findings) };
-    match io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
-    }
+    Ok(print(if json { format!("{:#}\n", as_json(pid, &findings)) } else { as_text(&findings) })?)
 }
 
 async fn examine(settings: &Settings, pid: u32) -> anyhow::Result<Findings> {

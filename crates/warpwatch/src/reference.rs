@@ -6,7 +6,7 @@ use std::path::Path;
 use warpwatch_model::{Buckets, Group, Kind, Loss, Metric, Summary};
 use warpwatch_probe::{FUNCTIONS, Function, Layer, Rank};
 
-use crate::settings::FLAGS;
+use crate::settings::flags::FLAGS;
 
 fn table(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
     let line = |cells: &[String]| {
@@ -41,14 +41,22 @@ fn metrics(group: Group) -> String {
     table(&["OTLP and Prometheus name", "Kind", "Unit", "Attributes", "Meaning"], rows)
 }
 
+fn inherited(group: Group) -> String {
+    let rows = Metric::ALL.iter().map(|metric| metric.definition()).filter(|it| it.group == group);
+    table(
+        &["Name", "Further labels", "Meaning"],
+        rows.map(|it| vec![code([it.name]), code(it.attributes), it.description.into()]),
+    )
+}
+
 fn buckets() -> String {
     let row = |name, layout: Buckets| {
         let powers: Vec<_> = layout.bounds().map(f64::log2).collect();
         let (first, last, factor) = (powers[0], powers[powers.len() - 1], (powers[1] - powers[0]).exp2());
-        vec![code([name]), format!("2^{first} to 2^{last}, each {factor} times the last"), layout.scale.to_string()]
+        vec![code([name]), format!("2^{first} to 2^{last}, each {factor} times the last"), layout.scale().to_string()]
     };
     let rows = Metric::ALL.iter().map(|metric| metric.definition()).filter_map(|it| match it.kind {
-        Kind::Histogram(layout) => Some(row(it.name, layout)),
+        Kind::Histogram(layout) if it.group == Group::Calls => Some(row(it.name, layout)),
         _ => None,
     });
     table(&["Metric", "Explicit bounds", "Exponential scale"], rows)
@@ -91,6 +99,9 @@ fn the_docs_tables_match_the_code() {
         ("metrics.md", "agent", metrics(Group::Agent)),
         ("metrics.md", "losses", losses()),
         ("metrics.md", "buckets", buckets()),
+        ("from-dcgm-exporter.md", "names", inherited(Group::Dcgm)),
+        ("from-ingero.md", "names", inherited(Group::Ingero)),
+        ("from-openlit.md", "names", inherited(Group::Openlit)),
         ("settings.md", "flags", flags()),
         ("capture.md", "functions", functions()),
     ] {

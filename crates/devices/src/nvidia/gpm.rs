@@ -39,6 +39,8 @@ pub struct Profile {
 
 impl Profile {
     pub fn add_to(&self, reading: &mut DeviceReading) {
+        reading.add(Metric::GraphicsActivity, self.utilization);
+        reading.add(Metric::MemoryBandwidth, self.memory_bandwidth);
         reading.add(Metric::SmActivity, self.activity);
         reading.add(Metric::SmOccupancy, self.occupancy);
         for (pipe, share) in self.pipes {

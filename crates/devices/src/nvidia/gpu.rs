@@ -77,6 +77,7 @@ struct Gpu<'nvml> {
     stopwatch: Stopwatch,
     /// For a GPU with no energy meter.
     summed_joules: Total,
+    needs_licence: bool,
     activity: Activity,
     gpm: Option<Gpm<'nvml>>,
     health: Health,
@@ -129,6 +130,7 @@ impl<'nvml> Gpu<'nvml> {
             blank,
             summed_joules: Total::default(),
             stopwatch: Stopwatch::default(),
+            needs_licence: raw::is_licensed(device).is_ok_and(|answer| answer.is_some()),
             activity: Activity::default(),
             gpm: device.gpm_support().unwrap_or(false).then(Gpm::default),
             health: Health::default(),
@@ -156,6 +158,9 @@ impl<'nvml> Gpu<'nvml> {
         };
         whole.add_typed(Metric::Energy, joules);
         self.links.read(asker, profile.map(|profile| profile.pcie_bytes_per_second), &mut whole);
+        if self.needs_licence {
+            whole.add(Metric::VgpuLicensed, asker.get(raw::is_licensed(asker.device)).flatten());
+        }
         let condition = self.health.read(asker, &mut whole);
         GpuReading { condition, joules, whole, slices }
     }

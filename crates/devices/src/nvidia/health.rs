@@ -21,21 +21,25 @@ pub struct Health(Throttles);
 
 impl Health {
     pub fn read(&mut self, asker: &Asker, reading: &mut DeviceReading) -> Condition {
-        let [celsius, corrected_rows, uncorrected_rows, remap_pending, remap_failed, retirement_pending, recovery] =
-            asker.plain_fields([
-                NVML_FI_DEV_MEMORY_TEMP,
-                NVML_FI_DEV_REMAPPED_COR,
-                NVML_FI_DEV_REMAPPED_UNC,
-                NVML_FI_DEV_REMAPPED_PENDING,
-                NVML_FI_DEV_REMAPPED_FAILURE,
-                NVML_FI_DEV_RETIRED_PENDING,
-                NVML_FI_DEV_GET_GPU_RECOVERY_ACTION,
-            ]);
+        let [celsius, remap_pending, remap_failed, retirement_pending, recovery, counts @ ..] = asker.plain_fields([
+            NVML_FI_DEV_MEMORY_TEMP,
+            NVML_FI_DEV_REMAPPED_PENDING,
+            NVML_FI_DEV_REMAPPED_FAILURE,
+            NVML_FI_DEV_RETIRED_PENDING,
+            NVML_FI_DEV_GET_GPU_RECOVERY_ACTION,
+            NVML_FI_DEV_REMAPPED_COR,
+            NVML_FI_DEV_ECC_SBE_AGG_TOTAL,
+            NVML_FI_DEV_REMAPPED_UNC,
+            NVML_FI_DEV_ECC_DBE_AGG_TOTAL,
+        ]);
         // A board without the sensor may answer zero.
         reading.add_temperature("memory", celsius.filter(|it| *it > 0).map(|it| it as f64));
-        for (kind, rows) in [("corrected", corrected_rows), ("uncorrected", uncorrected_rows)] {
+        for (kind, &[rows, errors]) in ["corrected", "uncorrected"].into_iter().zip(counts.as_chunks().0) {
             reading.add_with(Metric::RemappedRows, [(keys::ERROR_TYPE, kind.into())], rows);
+            reading.add_with(Metric::LifetimeErrors, [(keys::ERROR_TYPE, kind.into())], errors);
         }
+        reading.add(Metric::RemapPending, remap_pending.map(|it| it > 0));
+        reading.add(Metric::RemapFailed, remap_failed.map(|it| it > 0));
         let [corrected, uncorrected] = [MemoryError::Corrected, MemoryError::Uncorrected].map(|kind| {
             asker.get(asker.device.total_ecc_errors(kind, EccCounter::Volatile)).filter(|it| *it != u64::MAX)
         });

@@ -44,6 +44,15 @@ pub fn throttle_reasons(device: &Device) -> Result<u64, NvmlError> {
     get(device, nvml_sym(function.or(library.nvmlDeviceGetCurrentClocksThrottleReasons.as_ref())), 0)
 }
 
+/// `None` for a GPU that needs no licence.
+pub fn is_licensed(device: &Device) -> Result<Option<bool>, NvmlError> {
+    let function = nvml_sym(device.nvml().lib().nvmlDeviceGetGridLicensableFeatures_v4.as_ref());
+    // SAFETY: it holds only integers.
+    let found: sys::nvmlGridLicensableFeatures_t = get(device, function, unsafe { std::mem::zeroed() })?;
+    let mut features = found.gridLicensableFeatures.iter().take(found.licensableFeaturesCount as usize);
+    Ok((found.isGridLicenseSupported != 0).then(|| features.any(|feature| feature.featureState != 0)))
+}
+
 /// Each is asked for by its id and its scope, and is `None` if it is missing, negative or of an unknown type.
 pub fn fields(device: &Device, wanted: &[(u32, u32)]) -> Result<Vec<Option<u64>>, NvmlError> {
     let function = nvml_sym(device.nvml().lib().nvmlDeviceGetFieldValues.as_ref())?;

@@ -86,7 +86,7 @@ fn data(point: &Point, exponential: bool) -> Data {
                 flags,
                 count: histogram.count(),
                 sum: Some(histogram.sum()),
-                scale: layout.scale.into(),
+                scale: layout.scale().into(),
                 zero_count: histogram.zero_count(),
                 positive: Some(exponential_histogram_data_point::Buckets { offset, bucket_counts }),
                 ..Default::default()

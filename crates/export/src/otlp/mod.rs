@@ -13,7 +13,7 @@ mod transport;
 
 use std::time::Duration;
 
-use opentelemetry_proto::tonic::collector::metrics::v1::ExportMetricsServiceResponse;
+use opentelemetry_proto::tonic::collector::metrics::v1::{ExportMetricsServiceRequest, ExportMetricsServiceResponse};
 use tokio::time::Instant;
 use warpwatch_model::{Attributes, Metric, Sample, Snapshot, Status, keys};
 
@@ -57,6 +57,13 @@ pub struct Exporter {
 impl Exporter {
     pub fn new(settings: Settings) -> Self {
         Self { stream: Stream::new(settings.temporality), sender: Sender::new(settings.destination.clone()), settings }
+    }
+
+    /// Sends a request with no points, which a receiver must accept.
+    pub async fn knock(&mut self) -> Status {
+        let (request, mut outcome) = (ExportMetricsServiceRequest::default(), Outcome::new());
+        self.sender.send(&request, 0, None, |_: ExportMetricsServiceResponse| None, &mut outcome).await;
+        outcome.status
     }
 
     pub async fn export(&mut self, snapshot: &Snapshot) -> Outcome {

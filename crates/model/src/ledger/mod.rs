@@ -160,6 +160,11 @@ impl Ledger {
         self.readings.get(&source).is_some_and(|readings| now.since(readings.taken) > Self::FRESH_FOR)
     }
 
+    /// When each source last reported, on the monotonic clock.
+    pub fn read_at(&self) -> BTreeMap<Source, Duration> {
+        self.readings.iter().map(|(source, readings)| (*source, readings.taken.monotonic)).collect()
+    }
+
     pub fn snapshot(&self, now: Now) -> Snapshot {
         let fresh = || self.readings.values().filter(|readings| now.since(readings.taken) <= Self::FRESH_FOR);
         let collect = |totals: &Book, present: Vec<&Book>| {

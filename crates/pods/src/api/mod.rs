@@ -1,5 +1,6 @@
 //! Everything that is asked of the Kubernetes API.
 
+mod access;
 mod owners;
 mod slices;
 mod watch;
@@ -14,6 +15,7 @@ use kube::{Api, Client};
 use tokio::time::timeout;
 use warpwatch_model::{Status, explain};
 
+pub use self::access::missing_permissions;
 pub use self::owners::Owner;
 use self::owners::Owners;
 #[cfg(test)]

@@ -43,6 +43,8 @@ struct Recognized {
     workload: Option<Arc<Workload>>,
     /// Where it runs, if the API has yet to name that container.
     unnamed: Option<Placement>,
+    /// Whether the pods are still as they were then.
+    is_current: bool,
 }
 
 #[derive(Debug, Default)]
@@ -93,7 +95,7 @@ impl Attributor {
         let mut earlier = self.recognized.remove(&report.source).unwrap_or_default();
         let mut recognized = HashMap::with_capacity(report.processes.len());
         for ProcessSamples { process, samples } in report.processes {
-            let known = earlier.remove(&process.pid).filter(|known| known.process == process);
+            let known = earlier.remove(&process.pid).filter(|known| known.is_current && known.process == process);
             let known = known.unwrap_or_else(|| self.recognize(process));
             if let Some(workload) = &known.workload {
                 owners.insert(known.process.pid, workload.clone());
@@ -157,6 +159,17 @@ impl Attributor {
         Batch { source: Source::Pods, node: Vec::new(), workloads }
     }
 
+    /// The processes of the sources' latest reports.
+    pub fn members(&self) -> BTreeMap<WorkloadKey, BTreeMap<u32, Arc<Process>>> {
+        let mut members = BTreeMap::<_, BTreeMap<_, _>>::new();
+        for (pid, known) in self.recognized.values().flatten() {
+            if let Some(workload) = &known.workload {
+                members.entry(workload.key.clone()).or_default().insert(*pid, known.process.clone());
+            }
+        }
+        members
+    }
+
     /// Says whether a workload may still run a GPU process, though none runs now.
     pub fn existence(&self) -> impl Fn(&WorkloadKey) -> bool {
         let running = self.index.running();
@@ -169,12 +182,12 @@ impl Attributor {
         let waits =
             self.watching && placement.pod_uid.is_some() && matches!(workload.key, WorkloadKey::Container { .. });
         let workload = (self.admit(&placement) != Admission::Excluded).then(|| workload.into());
-        Recognized { process, workload, unnamed: waits.then_some(placement) }
+        Recognized { process, workload, unnamed: waits.then_some(placement), is_current: true }
     }
 
     fn pods_changed(&mut self) {
         self.holdings = None;
-        self.recognized.clear();
+        self.recognized.values_mut().flatten().for_each(|(_, known)| known.is_current = false);
     }
 
     /// Returns false if the samples cannot wait. Present values are not kept: the next report has them again.

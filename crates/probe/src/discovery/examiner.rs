@@ -12,7 +12,6 @@ use std::{io, thread};
 
 use rustix::event::EventfdFlags;
 use tracing::{debug, warn};
-use warpwatch_model::Process;
 use warpwatch_process::{Mapping, ProcRoot};
 
 use super::User;
@@ -30,7 +29,6 @@ pub struct Finding {
     pub file: MappedFile,
     pub user: User,
     pub library: Arc<Library>,
-    pub process: Process,
 }
 
 type Verdict = Arc<OnceLock<Option<Arc<Library>>>>;
@@ -152,7 +150,7 @@ impl Shared {
         mappings.retain(|mapping| state.seen.insert(self.hasher.hash_one((pid, start_time, mapping))));
         drop(state);
 
-        let process = if mappings.is_empty() { return } else { self.proc.process(pid).unwrap_or_default() };
+        let process = if mappings.is_empty() { return } else { Arc::new(self.proc.process(pid).unwrap_or_default()) };
 
         // Only the order depends on the name. Each group's files are all taken hold of first, as the process may exit.
         let (likely, others): (Vec<_>, _) = mappings.into_iter().partition(|mapping| has_nvidias_name(&mapping.path));
@@ -166,9 +164,9 @@ impl Shared {
             let mut held: Vec<_> = held.take(MOST_FILES_AT_ONCE).collect();
             held.sort_by_key(|(file, _)| file.stamp.size);
             for (file, mapping) in held {
-                let user = User { pid, start_time, mapping, mount_id: file.mount_id };
+                let user = User { pid, start_time, process: process.clone(), mapping, mount_id: file.mount_id };
                 if let Some(library) = self.verdict(&file, &user) {
-                    self.lock().findings.push(Finding { file, user, library, process: process.clone() });
+                    self.lock().findings.push(Finding { file, user, library });
                     let _ = rustix::io::write(&self.findings_waiting, &1u64.to_ne_bytes());
                 }
             }

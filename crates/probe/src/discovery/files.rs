@@ -12,7 +12,7 @@ use rustix::fs::inotify;
 use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
 use tracing::{debug, info, warn};
-use warpwatch_model::{Attributes, Metric, Sample, keys};
+use warpwatch_model::{Attributes, Metric, ProcessSamples, Sample, keys};
 
 use super::User;
 use super::examiner::Finding;
@@ -26,6 +26,7 @@ const MOVE_RETRY: Duration = Duration::from_secs(60);
 /// Whether a user's pid has been reused takes far longer to find out than whether it exists.
 const ROUNDS_BETWEEN_CHECKS: u32 = 30;
 const MOST_FILES: usize = 1024;
+const LONGEST_PATH: usize = 512;
 
 struct KnownFile {
     /// Like the links, this pins the mount that it was found through.
@@ -71,7 +72,7 @@ impl Files {
     }
 
     /// Probes the file unless it is known already, and records its user.
-    pub fn add(&mut self, Finding { file, user, library, .. }: Finding) {
+    pub fn add(&mut self, Finding { file, user, library }: Finding) {
         let (path, now) = (&user.mapping.path, Instant::now());
         let id = match self.identify(&file) {
             Ok(id) => id,
@@ -181,6 +182,21 @@ impl Files {
             Sample::new(Metric::UnprobedFunctions, Attributes::of(keys::REASON, gap.name()), count)
         });
         [Sample::plain(Metric::ProbedFiles, probed)].into_iter().chain(unprobed).collect()
+    }
+
+    pub fn nccl_users(&self) -> Vec<ProcessSamples> {
+        let describe = |user: &User, version: &Option<String>| {
+            let path: String = user.mapping.path.to_string_lossy().chars().take(LONGEST_PATH).collect();
+            let attributes = (Attributes::of(keys::PROCESS_PID, user.pid).with(keys::NCCL_PATH, path))
+                .with_optional(keys::EXECUTABLE_NAME, user.process.executable.as_deref())
+                .with_optional(keys::NCCL_VERSION, version.as_deref());
+            ProcessSamples {
+                process: user.process.clone(),
+                samples: vec![Sample::new(Metric::NcclLibrary, attributes, 1u64)],
+            }
+        };
+        let files = self.known.values().filter_map(|known| Some((&known.users, known.library.nccl.as_ref()?)));
+        files.flat_map(|(users, version)| users.values().map(|user| describe(user, version))).collect()
     }
 
     pub fn features(&self) -> impl Iterator<Item = (&'static str, bool)> {

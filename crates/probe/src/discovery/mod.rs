@@ -11,7 +11,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use tracing::warn;
-use warpwatch_model::{Admission, Attributes, Metric, ProcessSamples, Sample, keys};
+use warpwatch_model::{Admission, Attributes, Metric, Process, ProcessSamples, Sample, keys};
 use warpwatch_process::{Mapping, ProcRoot};
 
 use self::examiner::{Examiner, Finding, HELD_UP_AFTER};
@@ -31,6 +31,7 @@ const FULL_SCAN_LIMIT: Duration = Duration::from_secs(5);
 struct User {
     pid: u32,
     start_time: u64,
+    process: Arc<Process>,
     mapping: Mapping,
     mount_id: u64,
 }
@@ -40,7 +41,7 @@ struct User {
 pub struct Coverage {
     pub hints: Hints,
     pub node: Vec<Sample>,
-    pub uncovered: Vec<ProcessSamples>,
+    pub processes: Vec<ProcessSamples>,
     /// Every process that mapped code before this has had its turn.
     pub caught_up: Option<Instant>,
     /// Asks discovery to end, and is dropped once it has removed the probes.
@@ -123,7 +124,7 @@ impl Discovery {
 
     fn probe_findings(&mut self) {
         for finding in std::mem::take(&mut self.undecided).into_iter().chain(self.examiner.take_findings()) {
-            match (self.admit)(&finding.process) {
+            match (self.admit)(&finding.user.process) {
                 Admission::Admitted => self.files.add(finding),
                 Admission::Undecided => self.undecided.push(finding),
                 Admission::Excluded => {}
@@ -191,7 +192,7 @@ impl Discovery {
             .map(|(name, used)| Sample::new(Metric::ProbeFeature, Attributes::of(keys::FEATURE, name), used));
         if let Ok(mut coverage) = self.coverage.lock() {
             coverage.node = features.chain(self.files.samples()).collect();
-            coverage.uncovered = self.uncovered.values().flatten().cloned().collect();
+            coverage.processes = self.uncovered.values().flatten().cloned().chain(self.files.nccl_users()).collect();
             coverage.caught_up = Instant::now().checked_sub(self.examiner.backlog().unwrap_or_default());
         }
     }

@@ -95,7 +95,7 @@ pub fn functions() -> Vec<Function> {
         plain("cuStreamCreateWithPriority", StreamCreate),
         plain("cuGreenCtxStreamCreate", StreamCreate).rare(),
         plain("cuStreamDestroy", StreamDestroy),
-        plain("cuStreamSynchronize", StreamSynchronize),
+        call("cuStreamSynchronize", StreamSynchronize, shape::SHAPE_STREAM_SYNCHRONIZE, &[]),
         call("cuStreamWaitEvent", StreamWait, shape::SHAPE_WAIT_FOR_EVENT, &[word(0), word(1)]).hot(),
         plain("cuStreamWaitValue32", StreamWait).hot().rare(),
         plain("cuStreamWaitValue64", StreamWait).hot().rare(),

@@ -79,7 +79,7 @@ pub fn functions() -> Vec<Function> {
         plain("cudaStreamCreateWithPriority", StreamCreate),
         plain("cudaExecutionCtxStreamCreate", StreamCreate).rare(),
         plain("cudaStreamDestroy", StreamDestroy),
-        plain("cudaStreamSynchronize", StreamSynchronize),
+        call("cudaStreamSynchronize", StreamSynchronize, shape::SHAPE_STREAM_SYNCHRONIZE, &[]),
         call("cudaStreamWaitEvent", StreamWait, shape::SHAPE_WAIT_FOR_EVENT, &[word(0), word(1)]).hot(),
         call("cudaEventRecord", EventRecord, shape::SHAPE_RECORD_EVENT, &[word(1), word(0)]).hot(),
         call("cudaEventRecordWithFlags", EventRecord, shape::SHAPE_RECORD_EVENT, &[word(1), word(0)]).hot(),

@@ -145,9 +145,29 @@ impl<'a> Elf<'a> {
     }
 
     pub fn has_section(&self, name: &str) -> io::Result<bool> {
-        let Some(table) = self.sections.get(self.section_names) else { return Ok(false) };
+        Ok(self.section(name)?.is_some())
+    }
+
+    /// The first version number that follows `prefix` in the file's constants.
+    pub fn version_after(&self, prefix: &[u8]) -> io::Result<Option<String>> {
+        const LONGEST: usize = 16;
+        let constants = self.section(".rodata")?.filter(|section| section.sh_size.get(LE) <= LARGEST_TABLE);
+        let (Some(constants), mut found) = (constants, None) else { return Ok(None) };
+        self.read_table(constants, prefix.len() + LONGEST, |_, chunk| {
+            let starts = memchr::memmem::find_iter(chunk, prefix).take_while(|&start| start < CHUNK);
+            let mut versions = starts.map(|start| -> String {
+                let rest = chunk[start + prefix.len()..].iter().take(LONGEST);
+                rest.take_while(|byte| byte.is_ascii_digit() || **byte == b'.').map(|&byte| char::from(byte)).collect()
+            });
+            found = found.take().or_else(|| versions.find(|version| version.contains('.')));
+        })?;
+        Ok(found)
+    }
+
+    fn section(&self, name: &str) -> io::Result<Option<&SectionHeader64<LE>>> {
+        let Some(table) = self.sections.get(self.section_names) else { return Ok(None) };
         let names = read_up_to(self.file, table.sh_offset.get(LE), table.sh_size.get(LE).min(CHUNK as u64) as usize)?;
-        Ok(self.sections.iter().any(|section| {
+        Ok(self.sections.iter().find(|section| {
             let own = names.get(section.sh_name.get(LE) as usize..).unwrap_or_default();
             own.split(|&byte| byte == 0).next() == Some(name.as_bytes())
         }))

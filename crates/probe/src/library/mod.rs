@@ -15,8 +15,8 @@ use std::path::Path;
 pub use self::elf::{Architecture, Elf};
 pub use self::open::{MappedFile, Stamp};
 pub use self::site::{Entry, Returns};
-use crate::Selection;
 use crate::functions::Symbol;
+use crate::{Layer, Selection};
 
 /// Defined by NVIDIA's runtime, its driver and NCCL, and not by the libraries that wrap them.
 const NVIDIA_MARKERS: [&[u8]; 3] = [b"cudaGetExportTable", b"cudbgGetAPIVersion", b"ncclResetDebugInit"];
@@ -49,6 +49,8 @@ pub struct Library {
     /// A return probe turns an exception that crosses it into an abort. NVIDIA's C entry points throw none, and a
     /// file that takes their library's name promises the same. Any other file gets no return probe.
     pub may_be_timed: bool,
+    /// If it is NCCL, with its version where it states one.
+    pub nccl: Option<Option<String>>,
 }
 
 impl Library {
@@ -79,7 +81,9 @@ impl Library {
         }
         sites.sort_by_key(|site| (site.symbol.rank(), site.symbol.narrow, &site.symbol.name));
         let may_be_timed = !is_shim || has_nvidias_name(path);
-        Ok((!sites.is_empty()).then_some(Self { sites, is_shim, may_be_timed }))
+        let is_nccl = may_be_timed && sites.iter().any(|site| site.symbol.function().layer() == Layer::Nccl);
+        let nccl = is_nccl.then(|| elf.version_after(b"NCCL version ")).transpose()?;
+        Ok((!sites.is_empty()).then_some(Self { sites, is_shim, may_be_timed, nccl }))
     }
 }
 

@@ -48,11 +48,10 @@ pub fn push(samples: &mut Vec<Sample>, counter: &Counter, growth: &cell, device:
             Sample::new(Metric::Copies, device.clone().with(keys::MEMCPY_KIND, kind), sizes)
         })),
         series::SERIES_DURATION => {
-            samples.push(Sample::new(
-                Metric::CallDuration,
-                named(),
-                Histogram::of(bucket, growth.count, growth.sum as f64 / 1e9),
-            ));
+            let copy_kind = (counter.subject as usize).checked_sub(1).and_then(|kind| COPY_KINDS.get(kind));
+            let seconds = Histogram::of(bucket, growth.count, growth.sum as f64 / 1e9);
+            let attributes = named().with_optional(keys::MEMCPY_KIND, copy_kind.copied());
+            samples.push(Sample::new(Metric::CallDuration, attributes, seconds));
         }
         series::SERIES_ERROR => {
             let attributes = named().with(keys::ERROR_TYPE, function.error_name(counter.index));
@@ -66,14 +65,21 @@ pub fn push(samples: &mut Vec<Sample>, counter: &Counter, growth: &cell, device:
             samples.push(Sample::new(Metric::NcclCalls, attributes.clone(), growth.count));
             samples.push(Sample::new(Metric::NcclBytes, attributes, growth.sum));
         }
+        series::SERIES_NCCL_WAIT => {
+            samples.push(Sample::new(Metric::NcclWaits, of_operation(device, function), growth.count));
+        }
         _ => {}
     }
+}
+
+fn of_operation(device: &Attributes, function: &Function) -> Attributes {
+    device.clone().with(keys::NCCL_OPERATION, function.name.trim_end_matches("Config"))
 }
 
 fn of_collective(device: &Attributes, function: &Function, counter: &Counter) -> Attributes {
     let hash = counter.subject >> packing::RANKS_BITS.0;
     let ranks = (counter.subject ^ hash << packing::RANKS_BITS.0) as u32;
-    (device.clone().with(keys::NCCL_OPERATION, function.name.trim_end_matches("Config")))
+    of_operation(device, function)
         .with_optional(keys::NCCL_COMMUNICATOR, (hash != 0).then(|| format!("{hash:010x}")))
         .with_optional(keys::NCCL_RANK, u32::try_from(counter.index).ok())
         .with_optional(keys::NCCL_RANKS, (ranks != 0).then_some(ranks))

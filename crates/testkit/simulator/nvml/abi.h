@@ -21,6 +21,7 @@
 	X(nvmlClocksThrottleReasonHwThermalSlowdown, 64)
 
 #define FIELDS(X) \
+	X(NVML_FI_DEV_ECC_SBE_AGG_TOTAL, 5) X(NVML_FI_DEV_ECC_DBE_AGG_TOTAL, 6) \
 	X(NVML_FI_DEV_RETIRED_PENDING, 31) X(NVML_FI_DEV_PERF_POLICY_POWER, 74) \
 	X(NVML_FI_DEV_PERF_POLICY_THERMAL, 75) X(NVML_FI_DEV_PERF_POLICY_SYNC_BOOST, 76) \
 	X(NVML_FI_DEV_MEMORY_TEMP, 82) X(NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_TX, 138) \
@@ -61,6 +62,8 @@ typedef struct { unsigned pid; unsigned long long timeStamp; unsigned smUtil, me
 typedef struct { char busIdLegacy[16]; unsigned domain, bus, device, pciDeviceId, pciSubSystemId; char busId[32]; } nvmlPciInfo_t;
 typedef struct { unsigned fieldId, scopeId; long long timestamp, latencyUsec; int valueType, nvmlReturn; nvmlValue_t value; } nvmlFieldValue_t;
 typedef struct { nvmlDevice_t device; unsigned long long eventType, eventData; unsigned gpuInstanceId, computeInstanceId; } nvmlEventData_t;
+typedef struct { unsigned featureCode, featureState; char licenseInfo[128], productName[128]; unsigned featureEnabled, licenseExpiry[4]; } nvmlGridLicensableFeature_t;
+typedef struct { int isGridLicenseSupported; unsigned licensableFeaturesCount; nvmlGridLicensableFeature_t gridLicensableFeatures[3]; } nvmlGridLicensableFeatures_t;
 typedef struct { unsigned version, isSupportedDevice; } nvmlGpmSupport_t;
 typedef struct { unsigned metricId; int nvmlReturn; double value; struct { char *shortName, *longName, *unit; } metricInfo; } nvmlGpmMetric_t;
 typedef struct { unsigned version, numMetrics; nvmlGpmSample_t sample1, sample2; nvmlGpmMetric_t metrics[333]; } nvmlGpmMetricsGet_t;
@@ -82,6 +85,8 @@ SIZE(nvmlProcessUtilizationSample_t, 32) AT(nvmlProcessUtilizationSample_t, time
 SIZE(nvmlPciInfo_t, 68) AT(nvmlPciInfo_t, domain, 16) AT(nvmlPciInfo_t, bus, 20) AT(nvmlPciInfo_t, busId, 36)
 SIZE(nvmlFieldValue_t, 40) AT(nvmlFieldValue_t, scopeId, 4) AT(nvmlFieldValue_t, valueType, 24) AT(nvmlFieldValue_t, nvmlReturn, 28) AT(nvmlFieldValue_t, value, 32)
 SIZE(nvmlEventData_t, 32) AT(nvmlEventData_t, eventType, 8) AT(nvmlEventData_t, eventData, 16) AT(nvmlEventData_t, gpuInstanceId, 24)
+SIZE(nvmlGridLicensableFeature_t, 284) AT(nvmlGridLicensableFeature_t, featureState, 4)
+SIZE(nvmlGridLicensableFeatures_t, 860) AT(nvmlGridLicensableFeatures_t, licensableFeaturesCount, 4) AT(nvmlGridLicensableFeatures_t, gridLicensableFeatures, 8)
 SIZE(nvmlGpmSupport_t, 8) AT(nvmlGpmSupport_t, isSupportedDevice, 4)
 SIZE(nvmlGpmMetric_t, 40) AT(nvmlGpmMetric_t, nvmlReturn, 4) AT(nvmlGpmMetric_t, value, 8)
 SIZE(nvmlGpmMetricsGet_t, 13344) AT(nvmlGpmMetricsGet_t, sample1, 8) AT(nvmlGpmMetricsGet_t, sample2, 16) AT(nvmlGpmMetricsGet_t, metrics, 24)

@@ -9,9 +9,9 @@ use tokio::time::sleep;
 use tracing::{info, warn};
 use warpwatch_export::otlp::{Destination, LogExporter};
 use warpwatch_model::{Event, Metric, Report, Source, Status};
+use warpwatch_terminal::text::without_control_characters;
 
 use super::hub::Hub;
-use crate::text::without_control_characters;
 
 const MOST_WAITING: usize = 1024;
 const MOST_LOGGED_AT_ONCE: usize = 8;

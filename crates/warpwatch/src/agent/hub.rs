@@ -1,13 +1,14 @@
 //! Where reports from the sources' threads meet, and where the sinks get their snapshots.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tracing::{info, warn};
+use warpwatch_compat::Compat;
 use warpwatch_devices::CudaPids;
 use warpwatch_export::otlp::Outcome;
 use warpwatch_model::{
-    Admission, Attributes, Batch, Device, Event, Health, Ledger, Loss, Metric, Now, Process, Report, Sample, Snapshot,
-    Source, Status, keys,
+    Admission, Attributes, Batch, Device, Event, Health, Ledger, Loss, Members, Metric, Now, Observation, Process,
+    Report, Sample, Snapshot, Source, Status, keys,
 };
 use warpwatch_pods::{Attributor, Listing, NodeInfo, PodEvent};
 use warpwatch_probe::{Gpus, Hints};
@@ -18,6 +19,8 @@ use crate::settings::Settings;
 /// Nothing that can block happens while it is locked.
 pub struct Hub {
     state: Mutex<State>,
+    /// Whoever needs both locks takes this one first.
+    compat: Mutex<Compat>,
     /// `None` where no logs are pushed.
     pub events: Option<EventQueue>,
 }
@@ -55,10 +58,12 @@ impl Hub {
             hints: Hints::default(),
             stated: settings.node.clone(),
         });
-        Self { state, events: settings.otlp_logs.is_some().then(EventQueue::default) }
+        let compat = Compat::new(&settings.profiles).into();
+        Self { state, compat, events: settings.otlp_logs.is_some().then(EventQueue::default) }
     }
 
     pub fn report(&self, mut report: Report, status: &Status) {
+        self.compat().observe(Now::read(), &report, |process| self.admission(process) == Admission::Excluded);
         let (source, events) = (report.source, std::mem::take(&mut report.events));
         self.record(report);
         self.set_status(source, status);
@@ -181,15 +186,45 @@ impl Hub {
     }
 
     pub fn snapshot(&self) -> Snapshot {
+        let cost = warpwatch_host::agents_cost();
+        self.lock().snapshot(cost)
+    }
+
+    /// Also gives one process of each of its members, for their cgroups to be read.
+    pub fn observation(&self) -> (Observation, Vec<Arc<Process>>) {
+        let cost = warpwatch_host::agents_cost();
         let mut state = self.lock();
-        let now = Now::read();
-        let version = Sample::new(Metric::Info, Attributes::of(keys::VERSION, env!("CARGO_PKG_VERSION")), 1u64);
-        let node = state.health.samples().chain([version]).collect();
-        state.ledger.apply(now, Batch { source: Source::Agent, node, workloads: Vec::new() });
-        state.ledger.snapshot(now)
+        let workloads = state.attributor.members();
+        let members = workloads.iter().map(|(workload, processes)| Members {
+            workload: workload.clone(),
+            pids: processes.keys().copied().collect(),
+            cgroup: Default::default(),
+        });
+        let observation = Observation {
+            version: Observation::VERSION.into(),
+            snapshot: state.snapshot(cost),
+            read_at: state.ledger.read_at(),
+            sources: state.health.iter().map(|(source, status)| (source, status.cloned())).collect(),
+            members: members.collect(),
+        };
+        (observation, workloads.into_values().flat_map(|processes| processes.into_values().next()).collect())
+    }
+
+    pub fn compat(&self) -> MutexGuard<'_, Compat> {
+        self.compat.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl State {
+    fn snapshot(&mut self, cost: Vec<Sample>) -> Snapshot {
+        let now = Now::read();
+        let version = Sample::new(Metric::Info, Attributes::of(keys::VERSION, env!("CARGO_PKG_VERSION")), 1u64);
+        let node = self.health.samples().chain([version]).chain(cost).collect();
+        self.ledger.apply(now, Batch { source: Source::Agent, node, workloads: Vec::new() });
+        self.ledger.snapshot(now)
     }
 }

@@ -39,7 +39,7 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     if let Some(address) = settings.listen {
         let listener = http::bind(address).await.with_context(|| format!("--listen: cannot listen on {address}"))?;
         info!("listening on http://{}", listener.local_addr()?);
-        tokio::spawn(http::serve(listener, hub.clone()));
+        tokio::spawn(http::serve(listener, hub.clone(), settings.cgroups.clone()));
     } else if settings.otlp.is_none() {
         warn!("nothing is exported: --listen is off and OTEL_EXPORTER_OTLP_ENDPOINT is not set");
     }

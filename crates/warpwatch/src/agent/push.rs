@@ -17,8 +17,8 @@ const GRACE: Duration = Duration::from_secs(2);
 
 pub async fn run(hub: Arc<Hub>, settings: Settings, mut stop: oneshot::Receiver<()>) {
     info!("exporting to {} every {:?}", settings.destination.endpoint, settings.interval);
-    let interval = settings.interval;
-    let mut exporter = (Exporter::new(settings), Interval::default());
+    let period = settings.interval;
+    let (mut exporter, mut interval) = (Exporter::new(settings), Interval::default());
     // The first export does not wait an interval, so that a wrong endpoint shows at once.
     let mut due = Instant::now();
     loop {
@@ -32,22 +32,23 @@ pub async fn run(hub: Arc<Hub>, settings: Settings, mut stop: oneshot::Receiver<
             _ = &mut stop => break,
             () = next_turn => {}
         }
-        let mut exporting = pin!(export(&hub, &mut exporter));
+        let mut exporting = pin!(export(&hub, &mut exporter, &mut interval));
         tokio::select! {
-            pause = &mut exporting => due = (due + interval).max(Instant::now() + pause),
+            pause = &mut exporting => due = (due + period).max(Instant::now() + pause),
             _ = &mut stop => {
                 let _ = timeout(GRACE, exporting).await;
                 break;
             }
         }
     }
-    export(&hub, &mut exporter).await;
+    export(&hub, &mut exporter, &mut interval).await;
 }
 
 /// Returns the pause that the receiver asked for.
-async fn export(hub: &Hub, (exporter, interval): &mut (Exporter, Interval)) -> Duration {
+async fn export(hub: &Hub, exporter: &mut Exporter, interval: &mut Interval) -> Duration {
     let mut snapshot = hub.snapshot();
     interval.close(&mut snapshot);
+    hub.compat().add_pushed(&mut snapshot);
     let outcome = exporter.export(&snapshot).await;
     hub.exported(snapshot.taken, &outcome);
     outcome.pause

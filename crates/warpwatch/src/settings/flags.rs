@@ -15,6 +15,14 @@ impl Flag {
         format!("WARPWATCH_{}", self.name.to_uppercase().replace('-', "_"))
     }
 
+    /// The words that it takes, for a shell to offer.
+    pub fn choices(&self) -> Vec<&'static str> {
+        match self.name == COMPAT.name {
+            true => vec!["dcgm", "ingero", "openlit"],
+            false => self.value.split('|').filter(|word| word.chars().all(|it| it.is_ascii_lowercase())).collect(),
+        }
+    }
+
     /// Given with no value, it means on.
     pub fn is_switch(&self) -> bool {
         self.value == "on|off"
@@ -30,8 +38,8 @@ macro_rules! flags {
 
 flags! {
     LISTEN = "listen" "ADDR|off", [], "127.0.0.1:9464",
-        "Where to serve /metrics, /healthz and /readyz. A bare port listens on loopback, :PORT on every address";
-    NODE_NAME = "node-name" "NAME", ["K8S_NODE_NAME", "NODE_NAME"], "the host name",
+        "Where the agent serves /metrics, and where top, explain and doctor find it. A bare port listens on loopback, :PORT on every address";
+    NODE_NAME = "node-name" "NAME", ["K8S_NODE_NAME", "NODE_NAME", "OTEL_RESOURCE_ATTRIBUTES_NODE_NAME"], "the host name",
         "This node's name in Kubernetes";
     CLUSTER_NAME = "cluster-name" "NAME", ["K8S_CLUSTER_NAME"], "what the node's labels tell",
         "The value of k8s.cluster.name";
@@ -47,11 +55,13 @@ flags! {
         "Where a pod has the value of training.group_id";
     EXCLUDE_NAMESPACES = "exclude-namespaces" "REGEX", [], "none",
         "The namespaces whose pods are not recorded, like those with the label warpwatch.io/collect=false";
+    COMPAT = "compat" "LIST", [], "none",
+        "Also export the metrics of any of dcgm, ingero and openlit, under their own names";
     CUDA = "cuda" "on|off", ["OTEL_GPU_EBPF_ENABLED", "OTEL_EBPF_INSTRUMENT_CUDA"], "on",
         "Whether to capture CUDA calls";
     CUDA_API = "cuda-api" "both|driver|runtime", [], "both",
         "Which of libcuda and libcudart to probe";
-    TIMING = "timing" "sampled|all|off", [], "sampled",
+    TIMING = "timing" "sampled|all|off", [], "sampled; all under --compat ingero",
         "Which calls get a return probe, for durations, errors and allocations. sampled: all but the hot ones, and from Linux 6.13 one in 32 of those";
     KERNEL_NAMES = "kernel-names" "N", [], "0",
         "Count the launches of each workload's N busiest kernels by name, and the rest as other. At most 100";
@@ -67,14 +77,14 @@ flags! {
         "Exit with status 1, so as to be restarted, when an NVML that had worked has failed as a whole for this long";
     COMMAND_LINES = "command-lines" "on|off", ["OTEL_GPU_PROCESS_CMDLINE"], "off",
         "Export the first 1,024 bytes of each GPU process's command line, which may hold secrets";
-    HOST_METRICS = "host-metrics" "on|off", ["OPENLIT_HOST_METRICS"], "off",
+    HOST_METRICS = "host-metrics" "on|off", ["OPENLIT_HOST_METRICS"], "off; on under --compat ingero or openlit",
         "Export the node's system.* metrics and the agent's own process.*";
     PROC_ROOT = "proc-root" "PATH", [], "/proc",
         "Where the node's proc file system is";
     SYS_ROOT = "sys-root" "PATH", [], "/sys",
         "Where the node's sys file system is";
     HOST_ROOT = "host-root" "PATH", [], "/",
-        "Where the node's root file system is, for finding the driver, the kubelet, user names and file systems";
+        "Where the node's root file system is, for finding the driver, the kubelet, user names, cgroups and file systems";
     DISABLE_KERNEL_FEATURES = "disable-kernel-features" "LIST", [], "none",
         "Use the fallbacks for any of uprobe_sessions, uprobe_multi, attach_cookies, mmap_events and find_vma, as on a kernel without them";
     LOG_LEVEL = "log-level" "error|warn|info|debug", [], "info",

@@ -1,7 +1,7 @@
 //! Reads all settings from flags and variables. A flag beats its variable.
 
-mod flags;
-mod values;
+pub mod flags;
+pub mod values;
 
 use std::ffi::OsString;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use tracing::level_filters::LevelFilter;
+use warpwatch_compat::Profile;
 use warpwatch_export::otlp;
 use warpwatch_model::settings::{BadSettings, Given, Reader, boolean, pairs};
 use warpwatch_model::{Attributes, LedgerLimits, keys};
@@ -16,7 +17,7 @@ use warpwatch_pods::{MetadataKey, Pattern};
 use warpwatch_probe::{Api, Selection, Timing};
 use warpwatch_process::ProcRoot;
 
-pub use self::flags::{FLAGS, Flag};
+use self::flags::Flag;
 
 #[derive(Debug)]
 pub struct Settings {
@@ -26,11 +27,14 @@ pub struct Settings {
     /// The node's resource.
     pub node: Attributes,
     pub kubernetes: bool,
+    pub profiles: Vec<Profile>,
     pub cuda: bool,
     pub probe: warpwatch_probe::Options,
     pub devices: warpwatch_devices::Options,
     pub exit_if_nvml_fails_for: Option<Duration>,
     pub host: Option<warpwatch_host::Options>,
+    /// The node's `/sys/fs/cgroup`.
+    pub cgroups: PathBuf,
     pub limits: LedgerLimits,
     pub otlp: Option<otlp::Settings>,
     pub otlp_logs: Option<otlp::Destination>,
@@ -63,10 +67,15 @@ impl Settings {
         let in_a_pod = given.reader.variable(&["KUBERNETES_SERVICE_HOST"]).is_some();
         let has_kubeconfig = given.reader.variable(&["KUBECONFIG"]).is_some();
         let proc = given.get(flags::PROC_ROOT, values::directory).map(ProcRoot::new).unwrap_or_default();
-        let sys_root = given.get(flags::SYS_ROOT, values::directory).unwrap_or_else(|| "/sys".into());
+        let stated_sys_root = given.get(flags::SYS_ROOT, values::directory);
         let host_root = given.get(flags::HOST_ROOT, values::directory).unwrap_or_else(|| "/".into());
+        // A container's /sys is the node's, but for the cgroups.
+        let cgroups = stated_sys_root.clone().unwrap_or_else(|| host_root.join("sys")).join("fs/cgroup");
+        let sys_root = stated_sys_root.unwrap_or_else(|| "/sys".into());
         let kernel_names = given.get(flags::KERNEL_NAMES, values::kernel_names).unwrap_or(0);
         let default_limits = LedgerLimits::default();
+        let profiles = given.get(flags::COMPAT, values::profiles).unwrap_or_default();
+        assume_defaults_of(&profiles, &mut given.reader);
 
         let settings = Self {
             listen: given
@@ -87,6 +96,7 @@ impl Settings {
                 .get(flags::KUBERNETES, values::switch_or_auto)
                 .flatten()
                 .unwrap_or(in_a_pod || has_kubeconfig),
+            profiles,
             cuda: given.get(flags::CUDA, values::switch_or_auto).flatten().unwrap_or(true),
             probe: warpwatch_probe::Options {
                 proc: proc.clone(),
@@ -114,6 +124,7 @@ impl Settings {
                 proc,
             },
             exit_if_nvml_fails_for: given.get(flags::EXIT_IF_NVML_FAILS_FOR, values::time_or_off).flatten(),
+            cgroups,
             limits: LedgerLimits {
                 retention: given.get(flags::WORKLOAD_RETENTION, values::retention).unwrap_or(default_limits.retention),
                 kernel_names,
@@ -124,6 +135,18 @@ impl Settings {
             log_level: given.get(flags::LOG_LEVEL, values::log_level).unwrap_or(LevelFilter::INFO),
         };
         given.reader.finish().map(|()| settings)
+    }
+}
+
+/// What the other tools do without being asked.
+fn assume_defaults_of(profiles: &[Profile], reader: &mut Reader) {
+    if profiles.contains(&Profile::Ingero) {
+        reader.assume(&flags::TIMING.variable(), "all");
+        reader.assume(&flags::HOST_METRICS.variable(), "on");
+    }
+    if profiles.contains(&Profile::Openlit) {
+        reader.assume("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc");
+        reader.assume(&flags::HOST_METRICS.variable(), "on");
     }
 }
 
@@ -151,7 +174,7 @@ mod tests {
         let matches = cli::definition().try_get_matches_from(cli::separate_switches(words)).unwrap();
         let environment =
             |wanted: &str| variables.iter().find(|(name, _)| *name == wanted).map(|(_, value)| value.into());
-        cli::parse(&matches, &environment).map(|(_, settings)| settings)
+        cli::settings(&matches, &environment)
     }
 
     #[test]
@@ -171,6 +194,27 @@ mod tests {
         assert!(!read("--cuda=No", &[]).unwrap().cuda);
         assert!(!read("", &[("OTEL_GPU_EBPF_ENABLED", "false")]).unwrap().cuda);
         assert!(read("", &[("OTEL_EBPF_INSTRUMENT_CUDA", "auto")]).unwrap().cuda);
+    }
+
+    #[test]
+    fn a_profile_changes_defaults_and_nothing_that_was_set() {
+        let endpoint = ("OTEL_EXPORTER_OTLP_ENDPOINT", "http://collector:55680");
+        let shown = |arguments, variables: &[_]| {
+            let it = read(arguments, &[variables, &[endpoint]].concat()).unwrap();
+            format!(
+                "{:?} {:?} {} {:?}",
+                it.profiles,
+                it.probe.timing,
+                it.host.is_some(),
+                it.otlp.unwrap().destination.endpoint.protocol
+            )
+        };
+        assert_eq!(shown("--compat DCGM-Exporter", &[]), "[Dcgm] Sampled false HttpProtobuf");
+        assert_eq!(shown("--compat ingero --compat openlit", &[]), "[Ingero, Openlit] All true Grpc");
+        let stated = [("OPENLIT_HOST_METRICS", "no"), ("OTEL_EXPORTER_OTLP_METRICS_PROTOCOL", "http/protobuf")];
+        assert_eq!(shown("--compat ingero,openlit --timing off", &stated), "[Ingero, Openlit] Off false HttpProtobuf");
+        assert_eq!(shown("", &[("WARPWATCH_COMPAT", " dcgm, ingero ")]), "[Dcgm, Ingero] All true HttpProtobuf");
+        assert!(read("--compat dcmg", &[]).unwrap_err().0[0].ends_with("is not one of: dcgm, ingero, openlit"));
     }
 
     #[test]

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use tracing::level_filters::LevelFilter;
+use warpwatch_compat::Profile;
 use warpwatch_model::settings::{self, boolean, choice};
 use warpwatch_probe::{Api, Feature, Timing};
 
@@ -50,8 +51,17 @@ pub fn kernel_names(text: &str) -> Result<usize, String> {
 
 pub fn features(text: &str) -> Result<Vec<Feature>, String> {
     let known = Feature::ALL.map(|feature| (feature.name(), feature));
-    let names = text.split([',', ' ']).filter(|name| !name.is_empty() && !name.eq_ignore_ascii_case("none"));
-    names.map(|name| choice(&name.replace('-', "_"), &known)).collect()
+    words(text).map(|name| choice(&name.replace('-', "_"), &known)).collect()
+}
+
+pub fn profiles(text: &str) -> Result<Vec<Profile>, String> {
+    let known = [("dcgm", Profile::Dcgm), ("ingero", Profile::Ingero), ("openlit", Profile::Openlit)];
+    words(text).map(|name| choice(name.to_lowercase().trim_end_matches("-exporter"), &known)).collect()
+}
+
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    let is_name = |word: &&str| !word.is_empty() && !word.eq_ignore_ascii_case("none") && boolean(word) != Ok(false);
+    text.split([',', ' ']).filter(is_name)
 }
 
 pub fn log_level(text: &str) -> Result<LevelFilter, String> {
@@ -75,6 +85,12 @@ pub fn retention(text: &str) -> Result<Duration, String> {
     time(text).and_then(
         |time| if time < Duration::from_secs(2) { Err(format!("{text:?} is less than 2s")) } else { Ok(time) },
     )
+}
+
+/// Sources report each second, so a shorter look may see nothing.
+pub fn watching_time(text: &str) -> Result<Duration, String> {
+    let is_sensible = |time: &Duration| (Duration::from_secs(2)..=Duration::from_secs(3600)).contains(time);
+    time(text).ok().filter(is_sensible).ok_or_else(|| "give a time from 2s to 1h, such as 10s".into())
 }
 
 pub fn directory(text: &str) -> Result<PathBuf, String> {

@@ -66,4 +66,12 @@ fn operations_from_one_call_site_with_the_same_arguments_each_count() {
         workload.call(1, &format!("{operation} 0 5 0 1 0 0"));
     }
     agent.wait_for_table(NCCL_CALLS, &[OPERATION], "ncclRecv=2 ncclSend=2");
+
+    workload.call(3, "cuStreamSynchronize 0");
+    agent.wait_for(CALLS, &[("cuda.function", "cuStreamSynchronize")], 3.0);
+    agent.wait_for_table("gpu_nccl_synchronize_calls_total", &[OPERATION], "ncclRecv=1");
+    let loaded = format!("{}/{}/2.99.1=1", workload.pid(), nccl.display());
+    agent.wait_for_table("process_nccl_info", &["process.pid", "nccl.library.path", "nccl.version"], &loaded);
+    drop(workload);
+    agent.wait_for_table("process_nccl_info", &[], "");
 }

@@ -37,11 +37,17 @@ fn readings_are_in_base_units_and_carry_the_devices_identity() {
 #[test]
 fn clocks_limits_fans_links_errors_and_gpm_are_in_base_units() {
     let (_workshop, mut gpu) = gpus(1);
-    let agent = reader_of(gpu.equip(0, 2)).start();
+    let agent = reader_of(gpu.equip(0, 2).set("0.licensed", 1)).start();
     let scrape = agent.wait_for("gpu_sm_activity_ratio", &[], 0.45);
     for (name, keys, expected) in [
         ("gpu_sm_occupancy_ratio", &[][..], "=0.25"),
         ("gpu_pipe_activity_ratio", &["gpu.pipe"], "fp16=0.01 fp32=0.02 fp64=0.04 tensor=0.375"),
+        ("gpu_graphics_activity_ratio", &[], "=0.5"),
+        ("gpu_memory_bandwidth_utilization_ratio", &[], "=0.2"),
+        ("gpu_memory_lifetime_errors_total", &["error.type"], "corrected=40 uncorrected=3"),
+        ("gpu_memory_remap_pending", &[], "=0"),
+        ("gpu_memory_remap_failed", &[], "=0"),
+        ("gpu_vgpu_licensed", &[], "=1"),
         ("gpu_power_limit_watts", &[], "=700"),
         ("gpu_clock_frequency_hertz", &["gpu.clock.type"], "memory=2619000000 processor=1980000000"),
         ("hw_temperature_celsius", &["hw.sensor_location"], "gpu=61 memory=70"),

@@ -1,40 +1,12 @@
-//! Every metric, defined once. OTLP, `/metrics` and docs/metrics.md are all made from this table.
+//! The agent's own names.
 
 use serde::{Deserialize, Serialize};
 
 use crate::Kind::{Counter, Gauge, Histogram, Meter, UpDown};
 use crate::keys::*;
-use crate::{Buckets, Definition, Group, Summary};
+use crate::{Buckets, Definition, Group};
 
-macro_rules! catalog {
-    ($($group:ident {
-        $($metric:ident = $name:literal, $kind:expr, $unit:literal, [$($key:ident),*], $description:literal;)*
-    })*) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-        pub enum Metric {
-            $($(#[doc = $description] #[serde(rename = $name)] $metric,)*)*
-        }
-
-        impl Metric {
-            pub const ALL: &[Metric] = &[$($(Metric::$metric,)*)*];
-
-            pub fn definition(self) -> &'static Definition {
-                match self {
-                    $($(Metric::$metric => &Definition {
-                        group: Group::$group,
-                        name: $name,
-                        kind: $kind,
-                        unit: $unit,
-                        attributes: &[$($key),*],
-                        description: $description,
-                    },)*)*
-                }
-            }
-        }
-    };
-}
-
-catalog! {
+catalog_with_inherited! {
     Calls {
         KernelLaunches = "gpu.cuda.kernel.launch.calls", Counter, "", [KERNEL_NAME, CAPTURED],
             "Kernel launches, whatever they returned.";
@@ -74,8 +46,8 @@ catalog! {
             "Calls that wait for a whole device or context.";
         Calls = "gpu.cuda.calls", Counter, "{call}", [CUDA_FUNCTION],
             "Calls, each under the name of the outermost function that it passed through.";
-        CallDuration = "gpu.cuda.call.duration", Histogram(Buckets::SECONDS), "s", [CUDA_FUNCTION],
-            "Time that the calling thread spent in each timed call.";
+        CallDuration = "gpu.cuda.call.duration", Histogram(Buckets::SECONDS), "s", [CUDA_FUNCTION, MEMCPY_KIND],
+            "Time that the calling thread spent in each timed call. Only copies have a kind.";
         CallErrors = "gpu.cuda.call.errors", Counter, "{error}", [CUDA_FUNCTION, ERROR_TYPE],
             "Timed calls that failed.";
         PendingAge = "gpu.cuda.call.pending.age", Gauge, "s", [],
@@ -84,6 +56,10 @@ catalog! {
             "Collective and point-to-point operations that were enqueued, whatever the call returned.";
         NcclBytes = "gpu.nccl.bytes", Counter, "By", [NCCL_OPERATION, NCCL_COMMUNICATOR, NCCL_RANK, NCCL_RANKS],
             "Their counts times the size of their types.";
+        NcclWaits = "gpu.nccl.synchronize.calls", Counter, "{call}", [NCCL_OPERATION],
+            "Stream synchronizations that were their thread's first since this operation.";
+        NcclLibrary = "process.nccl.info", Gauge, "{library}", [PROCESS_PID, EXECUTABLE_NAME, NCCL_PATH, NCCL_VERSION],
+            "1 for each NCCL that a process has loaded.";
     }
     Devices {
         GpuUtilization = "hw.gpu.utilization", Gauge, "1", [HW_GPU_TASK],
@@ -98,6 +74,10 @@ catalog! {
             "Memory usage divided by the limit.";
         GpuMemoryActivity = "gpu.memory.activity", Gauge, "1", [],
             "Share of the time in which device memory was read or written. For a MIG slice, of its peak bandwidth.";
+        MemoryBandwidth = "gpu.memory.bandwidth.utilization", Gauge, "1", [],
+            "Share of the memory's peak bandwidth that was used.";
+        GraphicsActivity = "gpu.graphics.activity", Gauge, "1", [],
+            "Share of the time in which the graphics and compute engine was busy, by the hardware's counters.";
         SmActivity = "gpu.sm.activity", Gauge, "1", [],
             "Share of the multiprocessors that were busy.";
         SmOccupancy = "gpu.sm.occupancy", Gauge, "1", [],
@@ -132,12 +112,20 @@ catalog! {
             "1 for the state that the device is in, 0 for the others.";
         HardwareErrors = "hw.errors", Meter, "{error}", [HW_TYPE, ERROR_TYPE],
             "Memory errors that ECC found since the driver was loaded.";
+        LifetimeErrors = "gpu.memory.lifetime_errors", Meter, "{error}", [ERROR_TYPE],
+            "Memory errors that ECC found in the board's whole life.";
         NvlinkErrors = "gpu.nvlink.errors", Meter, "{error}", [NVLINK_INDEX, ERROR_TYPE],
             "Errors on one NVLink.";
         PcieReplays = "gpu.pcie.replays", Meter, "{replay}", [],
             "PCIe packets that had to be sent again.";
         RemappedRows = "gpu.memory.remapped_rows", Gauge, "{row}", [ERROR_TYPE],
             "Memory rows that were replaced by spares, by the kind of error that caused it.";
+        RemapPending = "gpu.memory.remap.pending", UpDown, "1", [],
+            "1 while a bad row awaits the reset that replaces it.";
+        RemapFailed = "gpu.memory.remap.failed", UpDown, "1", [],
+            "1 once a bad row could not be replaced.";
+        VgpuLicensed = "gpu.vgpu.licensed", UpDown, "1", [],
+            "1 while a virtual GPU has its licence. Absent where none is needed.";
         XidErrors = "gpu.xid.errors", Counter, "{error}", [XID_CODE],
             "Xid errors that the driver reported.";
         XidLastTimestamp = "gpu.xid.last_timestamp", Gauge, "s", [XID_CODE],
@@ -169,6 +157,8 @@ catalog! {
             "Share of all CPUs' time that was spent in each mode.";
         CpuCount = "system.cpu.logical.count", UpDown, "{cpu}", [],
             "Logical CPUs that are online.";
+        LoadAverage = "system.cpu.load_average.1m", Gauge, "{thread}", [],
+            "Threads that ran or waited for a CPU or a disk, over the last minute.";
         MemoryUsage = "system.memory.usage", UpDown, "By", [MEMORY_STATE],
             "The node's memory in each state.";
         MemoryUtilization = "system.memory.utilization", Gauge, "1", [MEMORY_STATE],
@@ -203,6 +193,10 @@ catalog! {
     Agent {
         Info = "warpwatch.info", Gauge, "{agent}", [VERSION],
             "Always 1.";
+        AgentCpuTime = "warpwatch.cpu.time", Meter, "s", [],
+            "CPU time of the agent's threads. The probes run on the workloads'.";
+        AgentMemory = "warpwatch.memory.usage", UpDown, "By", [],
+            "The agent's resident memory, without its BPF maps.";
         SourceUp = "warpwatch.source.up", Gauge, "{source}", [SOURCE],
             "1 while a source works and 0 while it does not; the log says why. Absent for one that is switched off.";
         Dropped = "warpwatch.dropped", Counter, "{item}", [REASON],
@@ -225,35 +219,5 @@ catalog! {
             "Data points offered to the OTLP receiver.";
         ExportedLogRecords = "warpwatch.otlp.log_records", Counter, "{log_record}", [OUTCOME],
             "Log records offered to the OTLP receiver.";
-    }
-}
-
-impl Metric {
-    /// Whether a device's reading goes under its holder's resource while exactly one container holds the device.
-    pub fn follows_holder(self) -> bool {
-        use Metric::*;
-        matches!(
-            self,
-            GpuUtilization
-                | GpuMemoryUsage
-                | GpuMemoryLimit
-                | GpuMemoryReserved
-                | GpuMemoryUtilization
-                | GpuMemoryActivity
-                | SmActivity
-                | SmOccupancy
-                | PipeActivity
-        )
-    }
-
-    /// How the readings between two exports become one value. `None` keeps the latest.
-    pub fn summary(self) -> Option<Summary> {
-        use Metric::*;
-        match self {
-            GpuUtilization | GpuMemoryActivity | SmActivity | SmOccupancy | PipeActivity => Some(Summary::Mean),
-            WorkloadUtilization | ProcessUtilization | CpuUtilization | OwnCpuUtilization => Some(Summary::Mean),
-            Throttled => Some(Summary::Ever),
-            _ => None,
-        }
     }
 }

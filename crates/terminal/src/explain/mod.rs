@@ -1,0 +1,183 @@
+//! `warpwatch explain`: watches for a moment, and says why each workload is slow.
+
+mod calls;
+mod device;
+mod host;
+mod report;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::io::{self, IsTerminal};
+use std::time::Duration;
+
+use serde::Serialize;
+use warpwatch_model::{AttributeValue, Source, keys};
+
+use crate::view::{Family, View, Workload, mean};
+use crate::{Client, text, units, window};
+
+/// While its GPUs are this busy, nothing on the CPU's side is what holds a workload back.
+const SATURATED: f64 = 0.9;
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Options {
+    /// `NAME` or `NAMESPACE/NAME`, perhaps with `/CONTAINER`.
+    pub pod: Option<String>,
+    pub pid: Option<u32>,
+    pub duration: Duration,
+    pub json: bool,
+}
+
+#[derive(Debug, Serialize)]
+struct Explanation {
+    node: String,
+    seconds: f64,
+    workloads: Vec<Diagnosis>,
+    /// What could not be checked, and why.
+    notes: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+struct Diagnosis {
+    name: String,
+    attributes: BTreeMap<String, AttributeValue>,
+    pids: Vec<u32>,
+    summary: String,
+    findings: Vec<Finding>,
+    notes: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+struct Finding {
+    kind: &'static str,
+    title: &'static str,
+    evidence: String,
+    advice: &'static str,
+    numbers: BTreeMap<&'static str, f64>,
+}
+
+pub async fn run(client: &Client, options: &Options) -> Result<(), String> {
+    let earlier = client.observe_with_cgroups().await?;
+    // A mistyped name is told at once.
+    options.choose(&View::between(&earlier, &earlier))?;
+    if io::stderr().is_terminal() {
+        eprintln!("Watching for {}...", units::time(options.duration.as_secs_f64()));
+    }
+    tokio::time::sleep(options.duration).await;
+    let later = client.observe_with_cgroups().await?;
+    if !window::follows(&earlier, &later) {
+        return Err("the agent restarted in the meantime; try again".into());
+    }
+    let view = View::between(&earlier, &later);
+    let workloads = options.choose(&view)?.into_iter().map(|workload| diagnose(&view, workload)).collect();
+    let mut notes = notes(&view);
+    notes.extend((!later.sources.contains_key(&Source::Cuda)).then(|| "Calls were not checked: --cuda is off.".into()));
+    let explanation = Explanation { node: view.node, seconds: rounded(view.seconds), workloads, notes };
+    let output = if options.json { report::json(&explanation) } else { report::text(&explanation) };
+    text::print(output).map_err(|error| error.to_string())
+}
+
+impl Options {
+    fn choose<'a>(&self, view: &'a View) -> Result<Vec<&'a Workload>, String> {
+        let chosen = Vec::from_iter(view.workloads.iter().filter(|workload| self.includes(workload)));
+        let wanted = [self.pod.as_ref().map(|pod| format!("pod {pod}")), self.pid.map(|pid| format!("process {pid}"))];
+        let wanted = Vec::from_iter(wanted.into_iter().flatten()).join(" with ");
+        if wanted.is_empty() || !chosen.is_empty() {
+            return Ok(chosen);
+        }
+        let names = Vec::from_iter(view.workloads.iter().take(20).map(|workload| workload.name.as_str())).join(", ");
+        let others = if names.is_empty() { "it has no GPU workload".into() } else { format!("it has {names}") };
+        Err(format!("no {wanted} uses a GPU on node {}; {others}", view.node))
+    }
+
+    fn includes(&self, workload: &Workload) -> bool {
+        let is_named = |wanted: &str| {
+            let own = |key| workload.labels.text(key).unwrap_or_default();
+            let (namespace, pod) = (own(keys::NAMESPACE_NAME), own(keys::POD_NAME));
+            // The second is how kubectl writes it.
+            let forms = [pod, &format!("pod/{pod}"), &format!("{namespace}/{pod}"), own(keys::POD_UID), &workload.name];
+            forms.contains(&wanted)
+        };
+        self.pod.as_deref().is_none_or(is_named)
+            && self.pid.is_none_or(|pid| workload.processes.iter().any(|process| process.pid == pid))
+    }
+}
+
+fn diagnose(view: &View, workload: &Workload) -> Diagnosis {
+    let busy = mean(view.gpus_of(workload).filter_map(|gpu| gpu.busy));
+    let mut findings = Vec::from_iter(workload.calls.as_ref().and_then(|it| calls::hung(it, busy, view.seconds)));
+    if busy.is_none_or(|busy| busy < SATURATED) {
+        findings.extend(host::findings(&workload.pressure));
+        findings.extend(workload.calls.iter().flat_map(|it| calls::findings(it, workload.busy().or(busy))));
+    }
+    if is_active(workload) {
+        findings.extend(device::findings(view, workload));
+    }
+    findings.iter_mut().flat_map(|finding| finding.numbers.values_mut()).for_each(|number| *number = rounded(*number));
+    Diagnosis {
+        name: workload.name.clone(),
+        attributes: workload.labels.iter().map(|(key, value)| (key.into(), value.clone())).collect(),
+        pids: workload.processes.iter().map(|process| process.pid).collect(),
+        summary: summary(view, workload, busy),
+        findings,
+        notes: blind_spots(workload, busy),
+    }
+}
+
+fn is_active(workload: &Workload) -> bool {
+    workload.busy() > Some(0.0)
+        || workload.calls.as_ref().is_some_and(|calls| calls.rate() > 0.0 || calls.pending > 0.0)
+}
+
+fn summary(view: &View, workload: &Workload, busy: Option<f64>) -> String {
+    let labels = Vec::from_iter(view.gpus_of(workload).map(|gpu| gpu.label.as_str()));
+    let gpus = busy.map(|busy| match labels[..] {
+        [only] => format!("GPU {only} was {} busy.", units::percent(busy)),
+        _ => format!("GPUs {} were {} busy on average.", labels.join(", "), units::percent(busy)),
+    });
+    let calls = workload.calls.as_ref().map(|calls| match calls.rate() {
+        _ if workload.processes.is_empty() => "It runs no GPU process.".into(),
+        0.0 => "It made no CUDA call.".into(),
+        rate => format!(
+            "It made {} calls a second, {} of them launches.",
+            units::grouped(rate),
+            units::grouped(calls.launches)
+        ),
+    });
+    Vec::from_iter([gpus, calls].into_iter().flatten()).join(" ")
+}
+
+fn blind_spots(workload: &Workload, busy: Option<f64>) -> Vec<String> {
+    let is_untimed = workload.calls.as_ref().is_some_and(|calls| {
+        let mut waits = calls.in_family(Family::Synchronization);
+        waits.any(|call| call.rate >= 1.0 && call.time.is_none())
+    });
+    let notes = [
+        (workload.is_uncovered, "Some of its calls are not counted; `warpwatch doctor` says why."),
+        (is_untimed, "Its calls are not timed, so waiting was not checked; see --timing."),
+        (
+            busy.is_none() && is_active(workload),
+            "How busy its GPU was is unknown. If it was fully busy, waiting for it is no fault.",
+        ),
+        (
+            !workload.processes.is_empty() && workload.pressure.cpu.is_none(),
+            "Stalls on CPU, memory and I/O were not checked: it has no cgroup of its own with pressure files.",
+        ),
+    ];
+    notes.into_iter().filter(|(applies, _)| *applies).map(|(_, note)| note.into()).collect()
+}
+
+fn notes(view: &View) -> Vec<String> {
+    let lost = |source| match source {
+        Source::Cuda => Some("Calls were not checked"),
+        Source::Nvml if view.gpus.is_empty() => Some("The GPUs were not checked"),
+        Source::Pods => Some("Pods may lack their names"),
+        _ => None,
+    };
+    view.down.iter().filter_map(|(source, reason)| Some(format!("{}: {reason}.", lost(*source)?))).collect()
+}
+
+fn rounded(number: f64) -> f64 {
+    (number * 1e9).round() / 1e9
+}
