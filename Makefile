@@ -13,7 +13,8 @@ FOREIGN = $(filter-out $(NATIVE),$(ARCHITECTURES))
 INSTALL := scripts/install.sh
 CHART := deploy/helm/warpwatch
 MANIFESTS := deploy/manifests/warpwatch.yaml
-RENDER := .deps/helm/bin/helm template warpwatch $(CHART) --namespace warpwatch --kube-version 1.34.0
+RENDER := .deps/helm/bin/helm template warpwatch $(CHART) --namespace warpwatch --kube-version 1.34.0 \
+	--set dashboards.enabled=false
 
 export PATH := $(PATH):$(CURDIR)/.deps/rust/bin
 # Unexpanded, so that its dollar signs reach the shell.
@@ -38,7 +39,7 @@ test: test-tools
 
 e2e: testkit
 	@$(MAKE) --no-print-directory dist ARCHITECTURES=$(NATIVE)
-	@$(INSTALL) drivers nccl arm64-libraries nvml nvcc kubernetes collector helm guest
+	@$(INSTALL) drivers nccl arm64-libraries nvml nvcc kubernetes collector prometheus helm guest
 	$(CARGO) fetch --locked
 	$(AS_ROOT) unshare --mount scripts/build-test-image.sh "$$(rustc --print sysroot)" "$${CARGO_HOME:-$$HOME/.cargo}/registry"
 	AGENT_BINARY=$(AGENT) $(TEST) --test e2e

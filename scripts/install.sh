@@ -87,13 +87,20 @@ kernels() {
 # `debian12 DIRECTORY ARCHITECTURE PACKAGE...` unpacks packages from this machine's own mirror of Debian 12, without
 # changing its sources or architectures. A kernel's metapackage stands for the kernel behind it.
 debian12() {
+  debian_releases "$1" "bookworm bookworm-security" "${@:2}"
+}
+
+# The same from other releases on that mirror.
+debian_releases() {
+  local releases="$2"
+  set -- "$1" "${@:3}"
   local state="$1/apt" keyring=/usr/share/keyrings/debian-archive-keyring.gpg release mirror package kernel
   debian "debian-archive-keyring=$keyring"
   [ -n "$(mirror_of bookworm)" ] || as_root apt-get update -qq
   [ -n "$(mirror_of bookworm)" ] || fail "this needs Debian 12, to unpack ${*:3} for $2"
   mkdir -p "$state/lists/partial"
-  for release in bookworm bookworm-security; do
-    mirror="$(mirror_of "$release")"
+  for release in $releases; do
+    mirror="$(mirror_of "${release/forky/bookworm}")"
     [ -z "$mirror" ] || echo "deb [signed-by=$keyring] $mirror $release main non-free"
   done >"$state/sources.list"
   local options=(-o "Dir::Etc::sourcelist=$state/sources.list" -o Dir::Etc::sourceparts=- -o "Dir::Cache=$state"
@@ -151,7 +158,7 @@ for group in "$@"; do
     fail "the agent runs on x86_64 and aarch64, not on ${group#cross-}"
     ;;
   test-tools)
-    debian g++=c++ binutils=nm util-linux=setpriv mount=mount
+    debian g++=c++ binutils=nm util-linux=setpriv mount=mount tmux=tmux
     ;;
   linters)
     debian shellcheck=shellcheck
@@ -205,6 +212,10 @@ for group in "$@"; do
     into arm64/qemu unpacked qemu-system-arm qemu-system-common
     into arm64/kernels debian12 arm64 linux-image-cloud-arm64 linux-image-6.12-cloud-arm64
     into arm64/root debian12 arm64 busybox-static libc6 libelf1 libgcc-s1 zlib1g
+    ;;
+  prometheus)
+    # The first Debian with Prometheus 3.
+    into prometheus debian_releases forky amd64 prometheus promtool
     ;;
   collector)
     into collector collector go.opentelemetry.io/collector/cmd/builder@v0.165.0 "$(cksum <scripts/collector-manifest.yaml)"

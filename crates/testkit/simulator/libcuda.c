@@ -105,9 +105,9 @@ CUresult cuGraphLaunch(CUgraphExec graph, CUstream stream) { return forced_statu
 
 CUresult cuMemcpy(CUdeviceptr to, CUdeviceptr from, size_t size) { return forced_status; }
 CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) { return forced_status; }
-CUresult cuMemcpyHtoD_v2(CUdeviceptr to, const void *from, size_t size) { return forced_status; }
+CUresult cuMemcpyHtoD_v2(CUdeviceptr to, const void *from, size_t size) { return wait_for_gpu(); }
 CUresult cuMemcpyHtoDAsync_v2(CUdeviceptr to, const void *from, size_t size, CUstream stream) { return forced_status; }
-CUresult cuMemcpyDtoH_v2(void *to, CUdeviceptr from, size_t size) { return forced_status; }
+CUresult cuMemcpyDtoH_v2(void *to, CUdeviceptr from, size_t size) { return wait_for_gpu(); }
 CUresult cuMemcpyDtoHAsync_v2(void *to, CUdeviceptr from, size_t size, CUstream stream) { return forced_status; }
 CUresult cuMemcpyDtoD_v2(CUdeviceptr to, CUdeviceptr from, size_t size) { return forced_status; }
 CUresult cuMemcpyDtoDAsync_v2(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) { return forced_status; }

@@ -1,15 +1,13 @@
 //! Runs the real agent binary, and reads it as its users do.
 
 use std::ffi::{OsStr, OsString};
-use std::io::{Read, Write};
-use std::net::TcpStream;
 use std::path::Path;
 use std::process::{Command, ExitStatus};
 
 use rustix::process::Signal;
 
 use crate::daemon::Daemon;
-use crate::{Points, SimulatedGpu, eventually, eventually_eq};
+use crate::{Points, SimulatedGpu, eventually, eventually_eq, http};
 
 pub struct AgentBuilder {
     words: Vec<OsString>,
@@ -52,6 +50,11 @@ impl AgentBuilder {
             .env("OTEL_METRIC_EXPORT_INTERVAL", "200")
     }
 
+    /// For a command that asks a running agent.
+    pub fn asking(self, agent: &Agent, command: &str) -> Self {
+        self.flags(&format!("--listen {} {command}", agent.address))
+    }
+
     /// Runs it through a command that ends by executing its remaining arguments.
     pub fn under(mut self, prefix: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
         self.words.splice(..0, prefix.into_iter().map(|word| word.as_ref().into()));
@@ -81,6 +84,10 @@ impl Agent {
         self.daemon.pid()
     }
 
+    pub fn address(&self) -> &str {
+        &self.address
+    }
+
     /// The status and the body.
     pub fn get(&self, path: &str) -> (u16, String) {
         self.get_as("tests", path)
@@ -88,13 +95,7 @@ impl Agent {
 
     /// The agent tells scrapers on one address apart by their User-Agent.
     pub fn get_as(&self, user_agent: &str, path: &str) -> (u16, String) {
-        let mut response = String::new();
-        let mut connection = TcpStream::connect(&self.address).expect("the agent is listening");
-        write!(connection, "GET {path} HTTP/1.0\r\nUser-Agent: {user_agent}\r\n\r\n")
-            .and_then(|()| connection.read_to_string(&mut response))
-            .expect("a response");
-        let (head, body) = response.split_once("\r\n\r\n").expect("an HTTP response");
-        (head.split(' ').nth(1).and_then(|status| status.parse().ok()).expect("a status"), body.into())
+        http::get(&self.address, user_agent, path).expect("the agent answers")
     }
 
     pub fn scrape(&self) -> Points {

@@ -123,9 +123,13 @@ impl ControlPlane {
 
     /// A pod on node `n1` with the containers `main` and `sidecar`. Returns its UID.
     pub fn create_pod_with(&self, metadata: &Value) -> String {
+        self.create_pod_on("n1", metadata)
+    }
+
+    pub fn create_pod_on(&self, node: &str, metadata: &Value) -> String {
         let containers =
             ["main", "sidecar"].map(|name| json!({"name": name, "image": format!("example.test/{name}:1")}));
-        self.create(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": {"nodeName": "n1", "containers": containers}}))
+        self.create(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": {"nodeName": node, "containers": containers}}))
     }
 
     /// One of a StatefulSet's.

@@ -60,6 +60,12 @@ impl Workload {
         self.ask(format!("call {count} {call}")).parse().expect("a status")
     }
 
+    /// Makes these calls, parted by ` / `, once in each such time from now on.
+    #[track_caller]
+    pub fn pace(&mut self, microseconds: u32, calls: &str) {
+        assert_eq!(self.ask(format!("pace {microseconds} {calls}")), "pacing");
+    }
+
     /// It stays a zombie until it is dropped.
     pub fn kill(&mut self) {
         self.child.kill().expect("it is our child");

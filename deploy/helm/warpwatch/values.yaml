@@ -9,7 +9,7 @@ imagePullSecrets: []
 otlp:
   # With none, nothing is pushed. $(NODE_IP) is this node's address, for a Collector on each node.
   endpoint: ""
-  # grpc or http/protobuf. If empty: grpc on port 4317, else http/protobuf.
+  # grpc or http/protobuf. If empty: grpc on port 4317 or with agent.compat openlit, else http/protobuf.
   protocol: ""
   intervalSeconds: 60
   # A Secret whose key holds "name=value,name=value".
@@ -30,11 +30,17 @@ agent:
   excludeNamespaces: ""
   trainingRunId: ""
   trainingGroupId: ""
+  # Any of dcgm, ingero and openlit: their metrics are then exported too, under their own names.
+  compat: []
   cuda: true
+  cudaApi: ""
   timing: ""
+  # Count the launches of each workload's N busiest kernels by name.
+  kernelNames: 0
   # Command lines may hold secrets.
   commandLines: false
-  hostMetrics: false
+  # true or false. If empty: off, unless compat has ingero or openlit.
+  hostMetrics: ""
   logLevel: ""
 extraEnv: []
 
@@ -71,10 +77,30 @@ serviceMonitor:
   enabled: false
   interval: 30s
   labels: {}
+  # With agent.compat dcgm: whether its labels pod, namespace and container stay, or become exported_pod and so on.
+  honorLabels: false
+  relabelings: []
 podMonitor:
   enabled: false
   interval: 30s
   labels: {}
+  honorLabels: false
+  relabelings: []
+# The alerts of rules/alerts.yaml, for the Prometheus Operator.
+prometheusRule:
+  enabled: false
+  labels: {}
+  # The names of those to leave out.
+  disabled: []
+
+# One ConfigMap for each, with the label that Grafana's sidecar looks for.
+dashboards:
+  enabled: true
+  # The release's own if empty.
+  namespace: ""
+  labels:
+    grafana_dashboard: "1"
+  annotations: {}
 
 resources:
   requests:

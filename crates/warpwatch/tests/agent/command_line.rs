@@ -69,3 +69,30 @@ fn a17_inspect_needs_only_the_cgroup_file() {
     let text = inspect("inspect 7");
     assert!(text.contains(uid) && !text.contains('\x1b'), "{text}");
 }
+
+#[test]
+fn bash_completes_commands_flags_and_their_words() {
+    let script = run(&mut agent().flags("completions bash").env("WARPWATCH_CUDA", "maybe").command());
+    for (typed, offered) in
+        [("do", "doctor"), ("explain --du", "--duration"), ("--timing s", "sampled"), ("--compat d", "dcgm")]
+    {
+        let ask = format!(
+            "{script}\nCOMP_WORDS=(warpwatch {typed}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1))\n\
+             _warpwatch warpwatch ${{COMP_WORDS[-1]}} ${{COMP_WORDS[-2]}}; echo ${{COMPREPLY[@]}}"
+        );
+        let file = Workshop::default();
+        fs::write(file.path("ask"), ask).unwrap();
+        assert_eq!(run(std::process::Command::new("bash").arg(file.path("ask"))).trim(), offered);
+    }
+    for shell in ["zsh", "Fish"] {
+        assert!(run(&mut agent().flags(&format!("completions {shell}")).command()).contains("nvml-library"));
+    }
+}
+
+#[test]
+fn a_commands_help_has_only_the_flags_that_bear_on_it() {
+    let help = run(&mut agent().flags("explain --help").command());
+    assert!(help.contains("--duration") && help.contains("--listen") && !help.contains("--timing"), "{help}");
+    let (status, message) = failure(agent().flags("explain --duration 1ms"));
+    assert!(status == Some(2) && message.contains("from 2s to 1h"), "{message}");
+}

@@ -2,9 +2,11 @@
 
 mod attribution;
 mod command_line;
+mod compat;
 mod counting;
 mod devices;
 mod discovery;
+mod doctor;
 mod exporting;
 mod graphs;
 mod kernel_names;
@@ -14,6 +16,7 @@ mod placement;
 mod privileges;
 mod safety;
 mod timing;
+mod top;
 
 use std::path::{Path, PathBuf};
 

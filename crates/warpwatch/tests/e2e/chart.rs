@@ -24,12 +24,18 @@ fn values_reach_the_pod_and_typos_are_refused() {
         json!([{"name": "pod-resources", "mountPath": "/var/lib/kubelet/pod-resources", "readOnly": true}])
     );
     assert_eq!(variable(&plain, "NVIDIA_VISIBLE_DEVICES")["value"], "all");
+    let maps: Value = serde_json::from_str(&plane.kubectl("get configmaps -l grafana_dashboard=1 -o json")).unwrap();
+    let files = maps["items"].as_array().unwrap().iter().flat_map(|map| map["data"].as_object().unwrap().values());
+    let is_whole =
+        |text: &&Value| serde_json::from_str::<Value>(text.as_str().unwrap()).is_ok_and(|it| it["panels"].is_array());
+    assert_eq!(files.filter(is_whole).count(), 6);
 
     plane.create(&json!({"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "nvidia"}, "handler": "nvidia"}));
     let secured = install(
         "--set otlp.headersSecret.name=keys,otlp.tls.secretName=tls,otlp.tls.clientCertificate=true,service.enabled=true \
          --set agent.timing=off,agent.cuda=false,kubeletRoot=/var/lib/k0s/kubelet/,nodeSelector.gpu=true,image.tag=7 \
          --set agent.commandLines=true,agent.hostMetrics=true,nvidia.migMonitor=true,nvidia.restartAfter=90 \
+         --set agent.compat={dcgm,ingero},agent.kernelNames=20,agent.cudaApi=driver \
          --set extraEnv[0].name=WARPWATCH_HOST_ROOT,extraEnv[0].value=/",
     );
     assert_eq!(secured["spec"]["runtimeClassName"], "nvidia");
@@ -43,7 +49,10 @@ fn values_reach_the_pod_and_typos_are_refused() {
         ("OTEL_EXPORTER_OTLP_CLIENT_KEY", "/etc/warpwatch/tls/tls.key"),
         ("WARPWATCH_CUDA", "off"),
         ("WARPWATCH_COMMAND_LINES", "on"),
-        ("WARPWATCH_HOST_METRICS", "on"),
+        ("WARPWATCH_HOST_METRICS", "true"),
+        ("WARPWATCH_COMPAT", "dcgm,ingero"),
+        ("WARPWATCH_KERNEL_NAMES", "20"),
+        ("WARPWATCH_CUDA_API", "driver"),
         ("WARPWATCH_EXIT_IF_NVML_FAILS_FOR", "90"),
         ("NVIDIA_MIG_MONITOR_DEVICES", "all"),
         ("WARPWATCH_HOST_ROOT", "/"),
@@ -73,7 +82,16 @@ fn values_reach_the_pod_and_typos_are_refused() {
     assert!(run(&mut render("--api-versions nvidia.com/v1")).contains("runtimeClassName: \"nvidia\""));
     assert!(run(&mut render("--set podMonitor.enabled=true")).contains("podMetricsEndpoints:"));
     assert!(run(&mut render("--set serviceMonitor.enabled=true")).contains("kind: Service\n"));
+    let rules = run(&mut render(
+        "--set prometheusRule.enabled=true,prometheusRule.disabled={GpuLost} -s templates/prometheusrule.yaml",
+    ));
+    assert!(
+        rules.matches("- alert: ").count() == 10 && !rules.contains("GpuLost") && rules.contains("{{ $labels"),
+        "{rules}"
+    );
     for (typo, named) in [
+        ("agent.compat=dcmg", "compat"),
+        ("prometheusRule.enabled=true,prometheusRule.disabled={GpuGone}", "GpuGone"),
         ("otlp.endpont=x", "endpont"),
         ("capabilities=BPF", "capabilities"),
         ("agent.trainingRunId=job", "trainingRunId"),

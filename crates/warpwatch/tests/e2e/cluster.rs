@@ -6,7 +6,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 use warpwatch_testkit::build::run;
 use warpwatch_testkit::guest::{GPU_SCENARIO, Guest, OTLP_ENDPOINT, WORKLOAD_IMAGE};
-use warpwatch_testkit::{Collector, ControlPlane, Points, SimulatedGpu, eventually_eq, eventually_within};
+use warpwatch_testkit::{Collector, ControlPlane, Points, SimulatedGpu, Terminal, eventually_eq, eventually_within};
 
 const LAUNCHES: &str = "gpu.cuda.kernel.launch.calls";
 const LOAD: &str = "echo load /lib/libcudart.so.12";
@@ -115,6 +115,7 @@ fn install_use_and_remove(kernel: &str, cgroup_driver: &str, upgrade: &str) {
     launch(second, 5);
     eventually_eq(expected(&[(second, 5.0)]), || by_pod(LAUNCHES));
     check_allocations();
+    check_commands(&plane, !upgrade.is_empty());
     let capabilities = plane.kubectl("get pods -l app.kubernetes.io/name=warpwatch -o jsonpath={..capabilities.add}");
     assert_eq!(capabilities.contains("SYS_ADMIN"), upgrade.is_empty(), "{capabilities}");
 
@@ -123,6 +124,43 @@ fn install_use_and_remove(kernel: &str, cgroup_driver: &str, upgrade: &str) {
     eventually_eq("0".into(), is_probed);
     assert_eq!(launch(first, 1), "35");
     assert_eq!(plane.kubectl("get pods -l app=serve -o jsonpath={..restartCount}"), "0 0");
+}
+
+/// Through `kubectl exec`, in an image that has no shell.
+fn check_commands(plane: &ControlPlane, with_limits: bool) {
+    let exec = |flags: &str, command: &str| {
+        plane.kubectl_command(&format!("exec {flags} daemonset/warpwatch -- warpwatch {command}"))
+    };
+    let terminal = Terminal::running(&exec("-it", "top"));
+    assert!(terminal.wait_for("ml/train/main").contains("Simulated GPU"));
+    terminal.press("q");
+    terminal.wait_for("status 0");
+    if !with_limits {
+        let report = run(&mut exec("", "doctor"));
+        return assert!(report.matches("\nok ").count() == 10 && report.contains("warning probes"), "{report}");
+    }
+    let thrash = "dd if=/dev/zero of=/data/set bs=1M count=48 conv=fsync; while :; do cat /data/set >/dev/null; done";
+    for (kind, limits, work) in [
+        ("cpu_throttled", json!({"cpu": "200m"}), "while :; do :; done"),
+        ("memory_stall", json!({"memory": "24Mi"}), thrash),
+    ] {
+        let name = kind.replace('_', "-");
+        let mut spec = pod(
+            &format!("({LOAD}; echo pace 200000 cudaLaunchKernel 1 1 1 1 1; sleep 86400) | caller & {work}"),
+            "cpu",
+        );
+        spec["containers"][0]["resources"] = json!({"limits": limits});
+        spec["containers"][0]["volumeMounts"] = json!([{"name": "data", "mountPath": "/data"}]);
+        spec["volumes"] = json!([{"name": "data", "emptyDir": {}}]);
+        plane.create(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec}));
+        eventually_within(180, kind, || {
+            let output = exec("", &format!("explain --json --duration 3s --pod ml/{name}")).output().unwrap();
+            let text = String::from_utf8_lossy(&output.stdout);
+            eprintln!("{text}");
+            text.contains(&format!(r#""kind": "{kind}""#)).then_some(())
+        });
+        plane.kubectl(&format!("delete pod {name}"));
+    }
 }
 
 fn newest_export(collector: &Collector) -> Points {

@@ -5,12 +5,15 @@ mod chargeback;
 mod chart;
 mod cluster;
 mod coverage;
+mod doctor;
+mod explain;
 mod headers;
 mod identity;
 mod kernel_names;
 mod main_job;
 mod packages;
 mod pods;
+mod prometheus;
 
 use std::ffi::OsStr;
 use std::path::PathBuf;

@@ -9,9 +9,12 @@
   "WARPWATCH_TRAINING_RUN_ID" .Values.agent.trainingRunId
   "WARPWATCH_TRAINING_GROUP_ID" .Values.agent.trainingGroupId
   "WARPWATCH_CUDA" (ternary "" "off" .Values.agent.cuda)
+  "WARPWATCH_COMPAT" (join "," .Values.agent.compat)
+  "WARPWATCH_CUDA_API" .Values.agent.cudaApi
+  "WARPWATCH_KERNEL_NAMES" (int .Values.agent.kernelNames)
   "WARPWATCH_TIMING" (toString .Values.agent.timing)
   "WARPWATCH_COMMAND_LINES" (ternary "on" "" .Values.agent.commandLines)
-  "WARPWATCH_HOST_METRICS" (ternary "on" "" .Values.agent.hostMetrics)
+  "WARPWATCH_HOST_METRICS" (include "warpwatch.text" .Values.agent.hostMetrics)
   "WARPWATCH_EXIT_IF_NVML_FAILS_FOR" (include "warpwatch.text" .Values.nvidia.restartAfter)
   "WARPWATCH_LOG_LEVEL" .Values.agent.logLevel
   "OTEL_EXPORTER_OTLP_ENDPOINT" .Values.otlp.endpoint

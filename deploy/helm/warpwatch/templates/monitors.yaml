@@ -17,5 +17,10 @@ spec:
   {{ ternary "endpoints" "podMetricsEndpoints" (eq $kind "ServiceMonitor") }}:
     - port: metrics
       interval: {{ $monitor.interval }}
+      honorLabels: {{ $monitor.honorLabels }}
+      {{- with $monitor.relabelings }}
+      relabelings:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
 {{- end }}
 {{- end }}
