@@ -55,11 +55,23 @@ conda() {
   micromamba create --quiet --yes --override-channels --channel conda-forge --prefix "$@" >/dev/null
 }
 
-collector() {
-  local manifest="$PWD/scripts/collector-manifest.yaml"
+# `go_in DIRECTORY ARGUMENT...`
+go_in() {
   command -v go >/dev/null || into go conda go-nocgo
   mkdir -p "$1"
-  (cd "$1" && PATH="$PATH:$deps/go/bin" go run "$2" --config "$manifest")
+  (cd "$1" && PATH="$PATH:$deps/go/bin" go "${@:2}")
+}
+
+collector() {
+  go_in "$1" run "$2" --config "$PWD/scripts/collector-manifest.yaml"
+}
+
+# From source, as Debian's lacks the OTLP receiver. Service discovery and optimization would take most of the time.
+prometheus() {
+  go_in "$1" mod init tools 2>/dev/null
+  go_in "$1" mod edit -require "$2"
+  CGO_ENABLED=0 go_in "$1" build -mod=mod -tags remove_all_sd -gcflags='all=-N -l -dwarf=false' -ldflags='-s -w' \
+    -o . "${2%@*}/cmd/prometheus" "${2%@*}/cmd/promtool" 2> >(grep -v '^go: downloading' >&2)
 }
 
 # Unpacked and not installed, with whatever they need that this machine lacks, so that nothing here is replaced.
@@ -87,20 +99,13 @@ kernels() {
 # `debian12 DIRECTORY ARCHITECTURE PACKAGE...` unpacks packages from this machine's own mirror of Debian 12, without
 # changing its sources or architectures. A kernel's metapackage stands for the kernel behind it.
 debian12() {
-  debian_releases "$1" "bookworm bookworm-security" "${@:2}"
-}
-
-# The same from other releases on that mirror.
-debian_releases() {
-  local releases="$2"
-  set -- "$1" "${@:3}"
   local state="$1/apt" keyring=/usr/share/keyrings/debian-archive-keyring.gpg release mirror package kernel
   debian "debian-archive-keyring=$keyring"
   [ -n "$(mirror_of bookworm)" ] || as_root apt-get update -qq
   [ -n "$(mirror_of bookworm)" ] || fail "this needs Debian 12, to unpack ${*:3} for $2"
   mkdir -p "$state/lists/partial"
-  for release in $releases; do
-    mirror="$(mirror_of "${release/forky/bookworm}")"
+  for release in bookworm bookworm-security; do
+    mirror="$(mirror_of "$release")"
     [ -z "$mirror" ] || echo "deb [signed-by=$keyring] $mirror $release main non-free"
   done >"$state/sources.list"
   local options=(-o "Dir::Etc::sourcelist=$state/sources.list" -o Dir::Etc::sourceparts=- -o "Dir::Cache=$state"
@@ -214,8 +219,7 @@ for group in "$@"; do
     into arm64/root debian12 arm64 busybox-static libc6 libelf1 libgcc-s1 zlib1g
     ;;
   prometheus)
-    # The first Debian with Prometheus 3.
-    into prometheus debian_releases forky amd64 prometheus promtool
+    into prometheus prometheus github.com/prometheus/prometheus@v0.316.0
     ;;
   collector)
     into collector collector go.opentelemetry.io/collector/cmd/builder@v0.165.0 "$(cksum <scripts/collector-manifest.yaml)"

@@ -27,7 +27,7 @@ impl Prometheus {
         fs::write(files.path("config.yaml"), json!({"scrape_configs": [job]}).to_string())
             .expect("a writable directory");
         let daemon = Daemon::start(
-            Command::new(installed::path("prometheus/usr/bin/prometheus"))
+            Command::new(installed::path("prometheus/prometheus"))
                 .args(["--web.enable-otlp-receiver", "--web.listen-address", &address, "--config.file"])
                 .arg(files.path("config.yaml"))
                 .arg("--storage.tsdb.path")
@@ -38,7 +38,7 @@ impl Prometheus {
     }
 
     pub fn promtool() -> Command {
-        Command::new(installed::path("prometheus/usr/bin/promtool"))
+        Command::new(installed::path("prometheus/promtool"))
     }
 
     pub fn otlp_endpoint(&self) -> String {

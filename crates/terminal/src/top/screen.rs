@@ -167,7 +167,8 @@ mod tests {
     fn screen(state: &State, width: u16, height: u16) -> String {
         let mut terminal = Terminal::new(TestBackend::new(width, height)).unwrap();
         terminal.draw(|frame| draw(frame, state)).unwrap();
-        terminal.backend().to_string()
+        let lines = terminal.backend().buffer().content.chunks(width.max(1).into());
+        lines.map(|line| String::from_iter(line.iter().map(|cell| cell.symbol())) + "\n").collect()
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use warpwatch_testkit::build::run;
-use warpwatch_testkit::{SimulatedGpu, Terminal, eventually_eq};
+use warpwatch_testkit::{SimulatedGpu, Terminal, eventually, eventually_eq};
 
 use crate::*;
 
@@ -20,6 +20,7 @@ fn busy_node(node: &Node) -> (Agent, SimulatedGpu, [Workload; 2]) {
     workloads[0].pace(1000, &format!("{RUNTIME_LAUNCH} / cudaStreamSynchronize 0"));
     workloads[1].pace(50_000, "cudaEventRecord 0 0");
     agent.wait_for("gpu_workload_utilization_ratio", &[("service.name", "train")], 0.8);
+    eventually("the first launches", || agent.scrape().total(LAUNCHES));
     (agent, gpu, workloads)
 }
 
