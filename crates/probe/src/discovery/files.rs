@@ -257,7 +257,7 @@ fn was_rewritten(file: &MappedFile) -> bool {
 
 fn log_attachment(user: &User, library: &Library, attachment: &Attachment) {
     let (path, pid, probed, found) = (&user.mapping.path, user.pid, attachment.probed, library.sites.len());
-    if attachment.gaps.is_empty() || !library.may_be_timed {
+    if attachment.gaps.iter().all(|gap| *gap == Gap::Rare) || !library.may_be_timed {
         return info!("probing {probed} functions in {path:?}, first seen in process {pid}");
     }
     let gaps = Gap::ALL.into_iter().filter(|gap| attachment.gaps.contains(gap)).map(|gap| gap.name().to_owned());

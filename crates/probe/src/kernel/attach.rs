@@ -50,16 +50,19 @@ struct Plan {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Gap {
     NoSafeSite,
+    /// By design, where each probe is a link.
+    Rare,
     LinkBudget,
     AttachFailed,
 }
 
 impl Gap {
-    pub const ALL: [Self; 3] = [Self::NoSafeSite, Self::LinkBudget, Self::AttachFailed];
+    pub const ALL: [Self; 4] = [Self::NoSafeSite, Self::Rare, Self::LinkBudget, Self::AttachFailed];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::NoSafeSite => "no_safe_site",
+            Self::Rare => "rare",
             Self::LinkBudget => "link_budget",
             Self::AttachFailed => "attach_failed",
         }
@@ -134,7 +137,7 @@ impl Programs {
             let plan = self.plan(site, entry, library, epoch, takes_over);
             let cost = 1 + usize::from(plan.has_trampoline) + plan.exits.len();
             if self.mode.uses_perf_events() && links + cost > link_budget(site.symbol.rank()) {
-                attachment.gaps.push(Gap::LinkBudget);
+                attachment.gaps.push(if site.symbol.rank() == Rank::Rare { Gap::Rare } else { Gap::LinkBudget });
             } else {
                 links += cost;
                 plans.push(plan);

@@ -20,7 +20,8 @@ const KEYS: [(&str, &str); 7] = [
     ("r", "reverse"),
     ("q", "quit"),
 ];
-const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+/// Without the full one, which would run into the line above.
+const BARS: [char; 7] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇'];
 /// The lines that the table, the graphs and the bars around them need.
 const LINES_BESIDE_GPUS: u16 = 15;
 
@@ -103,10 +104,13 @@ fn draw_table(frame: &mut Frame, area: Rect, state: &State, tab: Tab, rows: &[Ro
     let table = widgets::Table::new(lines.chain(more), &widths).header(widgets::Row::new(header).bold());
     let mut selection = TableState::new().with_selected(is_active.then(|| state.position(rows)));
     frame.render_stateful_widget(table.row_highlight_style(Style::new().reversed()), area, &mut selection);
+    if let Some(trends) = room.get(tab.columns().len()) {
+        frame.buffer_mut().set_style(*trends, Style::new().not_reversed());
+    }
 }
 
 fn trend_line(state: &State, row: &Row, width: usize) -> Line<'static> {
-    let bar = |busy: Option<f64>| busy.map_or(' ', |busy| BARS[((busy * 7.0).round() as usize).min(7)]);
+    let bar = |busy: Option<f64>| busy.map_or(' ', |busy| BARS[((busy * 6.0).round() as usize).min(6)]);
     let bars = Vec::from_iter(state.history.of(&row.subject, 0).take(width).map(bar));
     Line::from(String::from_iter(bars.iter().rev()).green()).right_aligned()
 }

@@ -239,5 +239,7 @@ fn without_uprobe_multi_launches_are_the_last_to_go_unprobed() {
     }
     expect(&agent, &pod, LAUNCHES, 100.0);
     assert!(agent.scrape().by("warpwatch_probe_unprobed_functions", "reason")["link_budget"] > 0.0);
-    agent.wait_for_log("(link_budget)");
+    agent.wait_for_log("link_budget)");
+    // The first copies lack only their rare functions, which is no cause for a warning.
+    agent.wait_for_log("INFO probing 4");
 }

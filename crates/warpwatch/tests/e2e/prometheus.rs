@@ -35,7 +35,10 @@ impl Node {
     /// With a pod that is one rank of a job. The second node has all that can go wrong.
     fn start(rank: u32, port: u16, plane: &ControlPlane, cgroups: &Cgroups, prometheus: &Prometheus) -> Self {
         let (workshop, name, pod) = (Workshop::default(), format!("n{}", rank + 1), format!("train-{rank}"));
-        let script = "echo ready; exec sleep 86400";
+        // In a PID namespace the agent believes NVML's pids only of processes that have the driver's device open.
+        let script = "mount -t tmpfs none /proc/driver && mkdir /proc/driver/nvidia && echo ready && exec sleep 86400";
+        let device = workshop.path("nvidiactl");
+        fs::write(&device, "").unwrap();
         let namespace =
             Daemon::start(Command::new("unshare").args(["--pid", "--kill-child", "--mount-proc", "sh", "-c", script]));
         namespace.wait_for_log("ready");
@@ -60,7 +63,8 @@ impl Node {
             let (variable, directory) = gpu.variable();
             let mut command = container.command(&inside[0]);
             command.env_remove("CUDA_VISIBLE_DEVICES").env(variable, directory);
-            Workload::start(command.args(&inside[1..]).arg(program).args(arguments))
+            command.args(&inside[1..]).args(["sh", "-c", r#"exec "$@" 9<"$0""#]).arg(&device);
+            Workload::start(command.arg(program).args(arguments))
         };
         let [mut stepping, mut collective, mut uncovered] =
             [start(&caller, &[]), start(&ranked, &[&rank.to_string(), "job"]), start(&caller, &[])];
