@@ -16,9 +16,10 @@ use warpwatch_model::{Admission, Attributes, Loss, Metric, Process, Report, Samp
 use warpwatch_process::ProcRoot;
 
 use self::errand::Errands;
+use self::samples::Sampler;
 use self::tracked::Tracked;
 use self::visibility::Visibility;
-use crate::kernel::types::{announcement, loss, process, process_key};
+use crate::kernel::types::{announcement, cell, cell_key, loss, process, process_key};
 use crate::kernel::{Error, News, NewsFeed, Tables};
 use crate::{Admit, Hints, Options};
 
@@ -41,8 +42,10 @@ pub struct Reader {
     news: NewsFeed,
     proc: ProcRoot,
     admit: Admit,
-    names_kernels: bool,
+    sampler: Sampler,
     tracked: HashMap<ProcessId, Tracked>,
+    /// The latest reading. Kept only for its memory.
+    cells: Vec<(cell_key, cell)>,
     lost: [u64; LOSSES.len()],
     visibilities: Errands<u32, Option<Visibility>>,
     symbols: Errands<(u32, Vec<u64>), symbols::Names>,
@@ -60,8 +63,9 @@ impl Reader {
             tables,
             proc: options.proc.clone(),
             admit,
-            names_kernels: options.selection.kernel_names,
+            sampler: Sampler::new(options.selection.kernel_names),
             tracked: HashMap::new(),
+            cells: Vec::new(),
             lost: Default::default(),
             visibilities: Errands::start("visibility", move |pid| Visibility::read(&proc, pid, began))?,
             symbols: Errands::start("kernel-names", move |(pid, handles)| symbols::name(&other_proc, pid, handles))?,
@@ -108,7 +112,7 @@ impl Reader {
         }
         self.tracked.retain(|id, tracked| {
             let ended = has_ended(id, tracked, &running);
-            match tracked.take_samples(hints, ended, self.names_kernels) {
+            match tracked.take_samples(hints, ended, &mut self.sampler) {
                 Some(samples) => report.processes.push(samples),
                 None if ended => report.node.push(Loss::UnidentifiedProcess.sample(1)),
                 None => {}
@@ -120,16 +124,19 @@ impl Reader {
 
     /// Returns how many cells remain.
     fn read_cells(&mut self, running: &HashMap<ProcessId, process>) -> Result<usize, Error> {
-        let (mut finished_cells, mut cells) = (Vec::new(), 0);
-        self.tables.cells(|key, value| {
-            let tracked = self.tracked.entry(id(key.process)).or_default();
-            tracked.see(key, value);
-            if has_ended(&id(key.process), tracked, running) {
-                finished_cells.push(*key);
-            } else {
-                cells += 1;
+        self.cells.clear();
+        self.tables.cells(|key, value| self.cells.push((*key, *value)))?;
+        // Each process's state is then fetched from memory once.
+        self.cells.sort_unstable_by_key(|(key, _)| id(key.process));
+        let mut finished_cells = Vec::new();
+        for own in self.cells.chunk_by(|(a, _), (b, _)| id(a.process) == id(b.process)) {
+            let process = id(own[0].0.process);
+            let tracked = self.tracked.entry(process).or_default();
+            own.iter().for_each(|(key, value)| tracked.see(key, value));
+            if has_ended(&process, tracked, running) {
+                finished_cells.extend(own.iter().map(|(key, _)| *key));
             }
-        })?;
+        }
         self.tables.delete_cells(&finished_cells);
         let owners = self.tracked.iter().filter(|(id, tracked)| tracked.has_objects && has_ended(id, tracked, running));
         let ended_owners: HashSet<_> = owners.map(|(id, _)| *id).collect();
@@ -137,7 +144,7 @@ impl Reader {
             self.tables.delete_objects(|key| ended_owners.contains(&id(key.process)))?;
         }
         self.find_pending_calls()?;
-        Ok(cells)
+        Ok(self.cells.len() - finished_cells.len())
     }
 
     fn find_pending_calls(&mut self) -> Result<(), Error> {
@@ -151,7 +158,7 @@ impl Reader {
     }
 
     fn run_errands(&mut self) -> Result<(), Error> {
-        if self.names_kernels {
+        if self.sampler.names_kernels {
             // The names of the kernels that were just seen were sent before their launches.
             self.take_news()?;
             for (id, tracked) in &mut self.tracked {

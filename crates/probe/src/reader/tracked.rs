@@ -1,24 +1,32 @@
 //! One process's cells, from the kernel's totals to samples.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use warpwatch_model::{Attributes, Metric, Process, ProcessSamples, Sample, keys};
 
 use super::kernels::Kernels;
 use super::placement::Placement;
-use super::samples;
+use super::samples::Sampler;
 use crate::Hints;
 use crate::kernel::types::{cell, cell_key, series};
 
 /// A cell's key without its process and its shard.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Counter {
     pub function: u8,
     pub series: u8,
     pub device: u8,
     pub index: i32,
     pub subject: u64,
+}
+
+struct Cell {
+    counter: Counter,
+    shard: u8,
+    seen: [u64; 4],
+    /// It lags while the process, the device or the kernel has yet to be named.
+    reported: [u64; 4],
 }
 
 #[derive(Default)]
@@ -31,10 +39,8 @@ pub struct Tracked {
     pub muted: bool,
     /// Whether it was known before this round looked at the table of running processes.
     pub known_earlier: bool,
-    /// Each shard's cell as it was last seen.
-    cells: HashMap<(Counter, u8), cell>,
-    /// What is not reported yet, because the process, the device or the kernel has yet to be named.
-    growth: HashMap<Counter, cell>,
+    /// In order, and not hashed: with many processes, cache misses are most of the cost.
+    cells: Vec<Cell>,
     /// By device.
     live_bytes: BTreeMap<u8, u64>,
     /// The oldest call's, for each device that has had a timed one.
@@ -54,15 +60,15 @@ impl Tracked {
             _ => {}
         }
         let counter = Counter { function, series: kind, device, index, subject };
-        let before = self.cells.insert((counter, key.shard), *now).unwrap_or_default();
-        if words(&before) == words(now) {
+        let found = self.cells.binary_search_by_key(&(counter, key.shard), |cell| (cell.counter, cell.shard));
+        let at = found.unwrap_or_else(|at| {
+            self.cells.insert(at, Cell { counter, shard: key.shard, seen: [0; 4], reported: [0; 4] });
+            at
+        });
+        let now = [now.count, now.sum, now.block_sum, now.shared_sum];
+        if std::mem::replace(&mut self.cells[at].seen, now) == now {
             return;
         }
-        let growth = self.growth.entry(counter).or_default();
-        let [total, before, now] = [&*growth, &before, now].map(words);
-        let [count, sum, block_sum, shared_sum] =
-            std::array::from_fn(|at| total[at].wrapping_add(now[at].wrapping_sub(before[at])));
-        *growth = cell { count, sum, block_sum, shared_sum };
         self.placement.see(device);
         match series(kind.into()) {
             series::SERIES_KERNEL => self.kernels.see(subject),
@@ -77,25 +83,22 @@ impl Tracked {
         self.placement.see(device);
     }
 
-    pub fn take_samples(&mut self, hints: &Hints, has_ended: bool, names_kernels: bool) -> Option<ProcessSamples> {
+    pub fn take_samples(&mut self, hints: &Hints, has_ended: bool, sampler: &mut Sampler) -> Option<ProcessSamples> {
         let process = self.identity.clone()?;
         let may_wait = !has_ended && !hints.stopping;
         let devices = self.placement.settle(process.pid, hints, may_wait);
         let mut samples = Vec::new();
-        self.growth.retain(|counter, growth| {
-            let Some(device) = devices.get(&counter.device) else { return true };
-            if u32::from(counter.series) != series::SERIES_KERNEL.0 {
-                samples::push(&mut samples, counter, growth, device, names_kernels);
-                return false;
+        for Cell { counter, seen, reported, .. } in self.cells.iter_mut().filter(|cell| cell.seen != cell.reported) {
+            let Some(device) = devices.get(&counter.device) else { continue };
+            let [count, sum, block_sum, shared_sum] = std::array::from_fn(|at| seen[at].wrapping_sub(reported[at]));
+            if u32::from(counter.series) == series::SERIES_KERNEL.0 {
+                let Some(name) = self.kernels.name(counter.subject, may_wait) else { continue };
+                samples.push(Sample::new(Metric::KernelLaunches, device.clone().with(keys::KERNEL_NAME, name), count));
+            } else {
+                sampler.push(&mut samples, counter, &cell { count, sum, block_sum, shared_sum }, device);
             }
-            let Some(name) = self.kernels.name(counter.subject, may_wait) else { return true };
-            samples.push(Sample::new(
-                Metric::KernelLaunches,
-                device.clone().with(keys::KERNEL_NAME, name),
-                growth.count,
-            ));
-            false
-        });
+            *reported = *seen;
+        }
         self.kernels.end_round();
         let present = |metric, value: fn(u64) -> warpwatch_model::Value, amounts: &BTreeMap<u8, u64>| {
             let known = amounts.iter().filter_map(|(device, &amount)| Some((devices.get(device)?, amount)));
@@ -113,8 +116,4 @@ impl Tracked {
         self.pending_nanoseconds.values_mut().for_each(|age| *age = 0);
         Some(ProcessSamples { process, samples })
     }
-}
-
-fn words(cell: &cell) -> [u64; 4] {
-    [cell.count, cell.sum, cell.block_sum, cell.shared_sum]
 }
