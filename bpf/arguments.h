@@ -4,6 +4,17 @@
 
 #include "tables.h"
 
+struct dim3 {
+	u32 x, y, z;
+};
+
+// The way that both cudaLaunchConfig_t and CUlaunchConfig begin.
+struct launch {
+	struct dim3 grid, block;
+	u32 shared_bytes;
+	u64 stream;
+};
+
 static __always_inline u64 read_word(u64 address)
 {
 	u64 word = 0;
@@ -17,11 +28,19 @@ static __always_inline u64 read_word(u64 address)
 #define ARGUMENT_REGISTERS 6
 
 // One read takes the return address and the arguments above it.
-static __always_inline void read_arguments(struct pt_regs *regs, struct thread *thread, struct frame *hit, u64 stack_words)
+static __always_inline void read_arguments(struct pt_regs *regs, struct thread *thread, struct frame *hit, u64 stack_words, void *scratch)
 {
 	u64 *argument = thread->arguments;
 
-	thread->unreadable = bpf_probe_read_user(&argument[5], 8 + 8 * stack_words, (void *)hit->depth);
+	if (scratch && stack_words < sizeof(struct launch) / 8) {
+		// A hardened kernel checks a copy into a map at length, and one onto the stack hardly at all.
+		thread->unreadable = bpf_probe_read_user(scratch, 8 + 8 * stack_words, (void *)hit->depth);
+#pragma unroll
+		for (u32 i = 0; i < sizeof(struct launch) / 8; i++)
+			argument[5 + i] = ((u64 *)scratch)[i];
+	} else {
+		thread->unreadable = bpf_probe_read_user(&argument[5], 8 + 8 * stack_words, (void *)hit->depth);
+	}
 	hit->return_address = argument[5];
 	argument[0] = regs->di;
 	argument[1] = regs->si;
@@ -38,7 +57,7 @@ static __always_inline s32 status_at_return(struct pt_regs *regs) { return regs-
 
 #define ARGUMENT_REGISTERS 8
 
-static __always_inline void read_arguments(struct pt_regs *regs, struct thread *thread, struct frame *hit, u64 stack_words)
+static __always_inline void read_arguments(struct pt_regs *regs, struct thread *thread, struct frame *hit, u64 stack_words, void *scratch)
 {
 	thread->unreadable = stack_words && bpf_probe_read_user(&thread->arguments[8], 8 * stack_words, (void *)hit->depth);
 	hit->return_address = read_word(hit->slot);
@@ -52,7 +71,8 @@ static __always_inline s32 status_at_return(struct pt_regs *regs) { return regs-
 
 #endif
 
-static __always_inline const struct frame *enter(struct pt_regs *regs, struct thread *thread, const struct function *function, u64 cookie)
+// `scratch` is null, or a struct launch that may be overwritten.
+static __always_inline const struct frame *enter(struct pt_regs *regs, struct thread *thread, const struct function *function, u64 cookie, void *scratch)
 {
 	u64 stack_words = function->stack_words;
 	struct frame *hit = &thread->hit;
@@ -65,7 +85,7 @@ static __always_inline const struct frame *enter(struct pt_regs *regs, struct th
 	hit->is_runtime = function->is_runtime;
 	if (stack_words > ARGUMENTS - ARGUMENT_REGISTERS)
 		stack_words = ARGUMENTS - ARGUMENT_REGISTERS;
-	read_arguments(regs, thread, hit, stack_words);
+	read_arguments(regs, thread, hit, stack_words, scratch);
 	return hit;
 }
 
@@ -91,17 +111,6 @@ static __always_inline void read_operands(struct thread *thread, const struct fu
 			*value = (u32)*value;
 	}
 }
-
-struct dim3 {
-	u32 x, y, z;
-};
-
-// The way that both cudaLaunchConfig_t and CUlaunchConfig begin.
-struct launch {
-	struct dim3 grid, block;
-	u32 shared_bytes;
-	u64 stream;
-};
 
 static __always_inline u64 volume(struct dim3 extent)
 {

@@ -54,9 +54,9 @@ static __always_inline bool on_entry(struct pt_regs *regs, u64 cookie)
 	if (!thread || is_muted(thread) || newer_link_saw_this_hit(thread, regs->ip, cookie))
 		return false;
 
-	const struct frame *hit = enter(regs, thread, function, cookie);
 	bool is_launch = function->shape <= SHAPE_LAUNCH_CONFIG;
 	struct launch launch = {};
+	const struct frame *hit = enter(regs, thread, function, cookie, is_launch ? &launch : 0);
 	u64 kernel = 0;
 
 	if (thread->has_pending & PENDING_OF_CUDA)

@@ -22,6 +22,9 @@ use crate::{Admit, Feature, Hints, Options};
 
 /// The rest between two rounds, in which a process that loads many libraries gathers them up.
 const PAUSE: Duration = Duration::from_millis(5);
+/// While programs start all the time, so that most of them have ended before they are looked at.
+const PAUSE_IN_A_STORM: Duration = Duration::from_millis(20);
+const ROUNDS_OF_A_STORM: u32 = 20;
 const HOUSEKEEPING: Duration = Duration::from_secs(1);
 /// How long a search of every process is waited for.
 const FULL_SCAN_LIMIT: Duration = Duration::from_secs(5);
@@ -96,14 +99,16 @@ impl Discovery {
     }
 
     pub fn run(mut self) {
-        let mut last_housekeeping = Instant::now();
+        let (mut last_housekeeping, mut busy_rounds) = (Instant::now(), 0u32);
         loop {
             let limit = if self.examiner.backlog().is_some() || !self.undecided.is_empty() {
                 HELD_UP_AFTER
             } else {
                 HOUSEKEEPING
             };
+            let began = Instant::now();
             self.watcher.wait(limit, [self.files.writes(), self.examiner.as_fd()]);
+            busy_rounds = if began.elapsed() < PAUSE { busy_rounds.saturating_add(1) } else { 0 };
             if let Some(_farewell) = self.coverage.lock().ok().and_then(|mut coverage| coverage.farewell.take()) {
                 return self.files.detach();
             }
@@ -118,7 +123,7 @@ impl Discovery {
                 self.keep_house();
                 last_housekeeping = Instant::now();
             }
-            thread::sleep(PAUSE);
+            thread::sleep(if busy_rounds > ROUNDS_OF_A_STORM { PAUSE_IN_A_STORM } else { PAUSE });
         }
     }
 

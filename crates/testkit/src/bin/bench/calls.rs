@@ -1,4 +1,7 @@
-//! The time that each way of watching adds to a launch. Rounds take turns, so that all meet the same noise.
+//! The time that each way of watching adds to a launch.
+//!
+//! A shared machine's speed swings within seconds. So each short burst is paired with one on the same thread through a
+//! twin of the library, which carries only an empty uprobe: no agent knows its launch function by its new name.
 
 use std::any::Any;
 use std::path::{Path, PathBuf};
@@ -12,11 +15,10 @@ use warpwatch_testkit::{AgentBuilder, Workload, installed};
 
 use crate::measure::{median, number};
 
-const ROUNDS: usize = 5;
-/// In each round, of which the fastest counts: noise only ever adds time.
-const BURSTS: usize = 6;
-const LAUNCHES: u32 = 20_000;
-const PROGRAM_STARTS: u32 = 50;
+const ROUNDS: usize = 3;
+const BURSTS: usize = 40;
+const LAUNCHES: u32 = 2_000;
+const PROGRAM_STARTS: u32 = 10;
 /// For another agent, which cannot be asked whether it is ready.
 const OTHER_AGENTS_START: Duration = Duration::from_secs(10);
 
@@ -24,6 +26,38 @@ struct Library {
     name: &'static str,
     path: PathBuf,
     launch: &'static str,
+}
+
+impl Library {
+    /// It has the same GNU hash, so the library's own tables still find it.
+    fn twins_launch(&self) -> String {
+        self.launch.replace("Kernel", "KernfK")
+    }
+
+    fn write_twin(&self, workshop: &Workshop) -> PathBuf {
+        let (mut bytes, name) = (std::fs::read(&self.path).expect("a readable library"), format!("{}\0", self.launch));
+        for at in Vec::from_iter(memchr::memmem::find_iter(&bytes, &name)) {
+            bytes[at..at + self.launch.len()].copy_from_slice(self.twins_launch().as_bytes());
+        }
+        let path = workshop.path(self.twins_launch());
+        std::fs::write(&path, bytes).expect("a writable directory");
+        path
+    }
+}
+
+/// Nanoseconds for each launch.
+struct Burst {
+    alone: f64,
+    floor: f64,
+    in_a_pair: f64,
+}
+
+#[derive(Default)]
+struct Times {
+    /// For each library.
+    bursts: [Vec<Burst>; 2],
+    system_calls: Vec<f64>,
+    program_starts: Vec<f64>,
 }
 
 /// It watches until the result is dropped.
@@ -39,6 +73,7 @@ pub fn run(binary: &str) {
     let mut workloads = libraries.each_ref().map(|library| {
         let mut workload = Workload::start(Command::new(&caller).env("CUDA_VISIBLE_DEVICES", ""));
         workload.load(&library.path);
+        workload.load(&library.write_twin(&workshop));
         workload
     });
     let mut bystander = Workload::start(&mut Command::new(&caller));
@@ -46,11 +81,13 @@ pub fn run(binary: &str) {
     let mut clang = Command::new(std::env::var_os("CLANG").filter(|it| !it.is_empty()).unwrap_or("clang".into()));
     build::run(clang.args(["-target", "bpf", "-O2", "-c"]).arg(source("programs/empty.bpf.c")).arg("-o").arg(&empty));
 
+    let _floor = empty_probes(&empty, &libraries, |library| workshop.path(library.twins_launch()));
+
     let ours =
         |flags: &'static str| -> Start { Box::new(move || Box::new(AgentBuilder::new(binary).flags(flags).start())) };
     let mut contenders: Vec<(&str, Start)> = vec![
         ("nothing", Box::new(|| Box::new(()))),
-        ("an empty uprobe", Box::new(|| empty_probes(&empty, &libraries))),
+        ("an empty uprobe", Box::new(|| empty_probes(&empty, &libraries, |library| library.path.clone()))),
         ("warpwatch --timing off", ours("--timing off")),
         ("warpwatch", ours("")),
         ("warpwatch --kernel-names", ours("--kernel-names 10")),
@@ -62,20 +99,21 @@ pub fn run(binary: &str) {
         contenders.push(("OTHER_AGENT", Box::new(move || other_agent(&other))));
     }
 
-    // For each contender: each library on one thread and on two, a system call, and a program's start.
-    let mut times = vec![[(); 6].map(|()| Vec::new()); contenders.len()];
-    let fastest = |measure: &mut dyn FnMut() -> f64| (0..BURSTS).map(|_| measure()).fold(f64::MAX, f64::min);
+    let mut times = Vec::from_iter(contenders.iter().map(|_| Times::default()));
     for _ in 0..ROUNDS {
         for ((_, start), times) in contenders.iter().zip(&mut times) {
             let _watching = start();
-            for (at, (library, workload)) in libraries.iter().zip(&mut workloads).enumerate() {
-                for (column, command) in [(at, "time"), (at + 2, "time-pair")] {
-                    let command = format!("{command} {LAUNCHES} {} 1 1 1 1 1 1 1", library.launch);
-                    times[column].push(fastest(&mut || number(workload.ask(&command))));
+            for _ in 0..BURSTS {
+                for ((library, workload), bursts) in libraries.iter().zip(&mut workloads).zip(&mut times.bursts) {
+                    let mut time = |how, function: &str| {
+                        number(workload.ask(format!("{how} {LAUNCHES} {function} 1 1 1 1 1 1 1")))
+                    };
+                    let (floor, alone) = (time("time", &library.twins_launch()), time("time", library.launch));
+                    bursts.push(Burst { floor, alone, in_a_pair: time("time-pair", library.launch) });
                 }
+                times.system_calls.push(number(bystander.ask(format!("time {LAUNCHES} getppid"))));
+                times.program_starts.push(start_programs());
             }
-            times[4].push(fastest(&mut || number(bystander.ask(format!("time {LAUNCHES} getppid")))));
-            times[5].push(fastest(&mut start_programs));
         }
     }
 
@@ -83,16 +121,19 @@ pub fn run(binary: &str) {
         "Nanoseconds added to a launch with no GPU behind it, as a multiple of the empty uprobe's, and with two threads"
     );
     println!(
-        "launching at once as a multiple of one's; then a system call's ns and a program start's µs. Median of {ROUNDS} rounds"
+        "launching at once as a multiple of one's; then a system call's ns and a program start's µs. Medians of {} bursts",
+        ROUNDS * BURSTS
     );
-    let medians = Vec::from_iter(times.iter().map(|columns| columns.each_ref().map(|rounds| median(rounds))));
-    let (bare, floor) = (medians[0], medians[1]);
-    for ((name, _), own) in contenders.iter().zip(&medians) {
-        let columns = libraries.iter().enumerate().map(|(at, library)| {
-            let (added, pair) = (own[at] - bare[at], own[at + 2] / own[at]);
-            format!("{} {added:>5.0} {:>5.2}x, two threads {pair:.2}x;", library.name, added / (floor[at] - bare[at]))
+    let middle = |bursts: &[Burst], figure: &dyn Fn(&Burst) -> f64| median(&Vec::from_iter(bursts.iter().map(figure)));
+    let bare = times[0].bursts.each_ref().map(|bursts| middle(bursts, &|burst| burst.alone));
+    for ((name, _), own) in contenders.iter().zip(&times) {
+        let columns = libraries.iter().zip(&own.bursts).zip(bare).map(|((library, bursts), bare)| {
+            let (added, pair) = (middle(bursts, &|it| it.alone - bare), middle(bursts, &|it| it.in_a_pair / it.alone));
+            let ratio = middle(bursts, &|it| (it.alone - bare) / (it.floor - bare));
+            format!("{} {added:>5.0} {ratio:>5.2}x, two threads {pair:.2}x;", library.name)
         });
-        println!("  {name:<28} {} no GPU {:.0} ns, {:.0} µs", Vec::from_iter(columns).join(" "), own[4], own[5]);
+        let (system_call, start) = (median(&own.system_calls), median(&own.program_starts));
+        println!("  {name:<28} {} no GPU {system_call:.0} ns, {start:.0} µs", Vec::from_iter(columns).join(" "));
     }
     println!("  With nothing, a launch takes {:.0} and {:.0} ns", bare[0], bare[1]);
 }
@@ -105,7 +146,7 @@ fn start_programs() -> f64 {
 }
 
 /// On the very instructions that the agent chooses.
-fn empty_probes(object: &Path, libraries: &[Library]) -> Box<dyn Any> {
+fn empty_probes(object: &Path, libraries: &[Library], file: impl Fn(&Library) -> PathBuf) -> Box<dyn Any> {
     let object = ObjectBuilder::default().open_file(object).and_then(|it| it.load()).expect("Linux 6.6 and root");
     let program = object.progs_mut().next().expect("one program");
     let links = Vec::from_iter(libraries.iter().map(|library| {
@@ -113,7 +154,7 @@ fn empty_probes(object: &Path, libraries: &[Library]) -> Box<dyn Any> {
         let site = sites.iter().find(|site| site.symbol == library.launch).expect("a launch function");
         let offset = site.file_offset + site.probe_offset.expect("an emulated instruction");
         let options = UprobeMultiOpts { offsets: vec![offset as usize], ..Default::default() };
-        program.attach_uprobe_multi_with_opts(-1, &library.path, "", options).expect("a uprobe")
+        program.attach_uprobe_multi_with_opts(-1, file(library), "", options).expect("a uprobe")
     }));
     Box::new((links, object))
 }
