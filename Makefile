@@ -21,7 +21,7 @@ export PATH := $(PATH):$(CURDIR)/.deps/rust/bin
 override OTHER_AGENT := $(value OTHER_AGENT)
 export OTHER_AGENT
 
-.PHONY: build dist demo test e2e e2e-arm64 lint docs manifests bench clean build-tools test-tools testkit
+.PHONY: build dist demo test e2e e2e-tools e2e-arm64 lint docs manifests bench clean build-tools test-tools testkit
 .NOTPARALLEL:
 
 build: build-tools
@@ -37,12 +37,14 @@ demo: build testkit
 test: test-tools
 	$(TEST) --no-fail-fast
 
-e2e: testkit
+e2e: testkit e2e-tools
+	AGENT_BINARY=$(AGENT) $(TEST) --test e2e
+
+e2e-tools: build-tools
 	@$(MAKE) --no-print-directory dist ARCHITECTURES=$(NATIVE)
 	@$(INSTALL) drivers nccl arm64-libraries nvml nvcc kubernetes collector prometheus helm guest
 	$(CARGO) fetch --locked
 	$(AS_ROOT) unshare --mount scripts/build-test-image.sh "$$(rustc --print sysroot)" "$${CARGO_HOME:-$$HOME/.cargo}/registry"
-	AGENT_BINARY=$(AGENT) $(TEST) --test e2e
 
 e2e-arm64: build-tools
 	@$(INSTALL) cross-aarch64 arm64-libraries arm64-guest
