@@ -35,9 +35,15 @@ pub fn pod(name: &str, gpu: u32, calls: &[(&str, f64, f64)]) -> Workload {
         name: format!("ml/{name}/main"),
         labels: Attributes::of(keys::NAMESPACE_NAME, "ml").with(keys::POD_NAME, name),
         processes: vec![Process { pid: 100 + gpu, devices: vec![format!("GPU-{gpu}")], ..Process::default() }],
-        devices: [(format!("GPU-{gpu}"), Use { busy: Some(0.5), launches })].into(),
+        devices: [(format!("GPU-{gpu}"), Use { busy: Some(0.5), launches, has_calls: !calls.is_empty() })].into(),
         memory: Some(1e9),
-        calls: Some(Calls { functions: calls.iter().map(call).collect(), gpus: 1.0, launches, ..Calls::default() }),
+        calls: Some(Calls {
+            functions: calls.iter().map(call).collect(),
+            gpus: 1.0,
+            launches,
+            kernel_launches: launches,
+            ..Calls::default()
+        }),
         is_uncovered: false,
         pressure: Pressure { cpu: Some(0.0), ..Pressure::default() },
     }

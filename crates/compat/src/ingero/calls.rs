@@ -62,8 +62,9 @@ impl Calls {
         round: &mut BTreeMap<Attributes, Histogram>,
     ) {
         let function = attributes.text(keys::CUDA_FUNCTION).unwrap_or_default();
-        let collective =
-            || Attributes::new().with_optional(keys::OP_TYPE, attributes.get(keys::NCCL_OPERATION).cloned());
+        let nccl =
+            attributes.text(keys::NCCL_OPERATION).map(|name| if name == "ncclBroadcast" { "ncclBcast" } else { name });
+        let collective = || Attributes::new().with_optional(keys::OP_TYPE, nccl);
         match (metric, value) {
             (Metric::Calls, _) => {
                 [IngeroOperations, IngeroOperationsTotal]

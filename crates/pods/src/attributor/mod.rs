@@ -45,6 +45,8 @@ struct Recognized {
     unnamed: Option<Placement>,
     /// Whether the pods are still as they were then.
     is_current: bool,
+    /// Not so if it has merely loaded NCCL, as all do that import PyTorch.
+    uses_a_gpu: bool,
 }
 
 #[derive(Debug, Default)]
@@ -96,7 +98,9 @@ impl Attributor {
         let mut recognized = HashMap::with_capacity(report.processes.len());
         for ProcessSamples { process, samples } in report.processes {
             let known = earlier.remove(&process.pid).filter(|known| known.is_current && known.process == process);
-            let known = known.unwrap_or_else(|| self.recognize(process));
+            let mut known = known.unwrap_or_else(|| self.recognize(process));
+            known.uses_a_gpu = samples.first().is_none_or(|sample| sample.metric != Metric::NcclLibrary)
+                || recognized.get(&known.process.pid).is_some_and(|same: &Recognized| same.uses_a_gpu);
             if let Some(workload) = &known.workload {
                 owners.insert(known.process.pid, workload.clone());
                 found.push((known.unnamed.clone(), workload.clone(), samples));
@@ -162,7 +166,7 @@ impl Attributor {
     /// The processes of the sources' latest reports.
     pub fn members(&self) -> BTreeMap<WorkloadKey, BTreeMap<u32, Arc<Process>>> {
         let mut members = BTreeMap::<_, BTreeMap<_, _>>::new();
-        for (pid, known) in self.recognized.values().flatten() {
+        for (pid, known) in self.recognized.values().flatten().filter(|(_, known)| known.uses_a_gpu) {
             if let Some(workload) = &known.workload {
                 members.entry(workload.key.clone()).or_default().insert(*pid, known.process.clone());
             }
@@ -182,7 +186,7 @@ impl Attributor {
         let waits =
             self.watching && placement.pod_uid.is_some() && matches!(workload.key, WorkloadKey::Container { .. });
         let workload = (self.admit(&placement) != Admission::Excluded).then(|| workload.into());
-        Recognized { process, workload, unnamed: waits.then_some(placement), is_current: true }
+        Recognized { process, workload, unnamed: waits.then_some(placement), is_current: true, uses_a_gpu: false }
     }
 
     fn pods_changed(&mut self) {

@@ -10,10 +10,12 @@ const ALLOCATING_SHARE: f64 = 0.1;
 const ALLOCATING_CALLS: f64 = 100.0;
 /// Below this, a blocking copy's time is the wait for the work before it.
 const SMALL_COPY: f64 = 64.0 * 1024.0;
+/// An asynchronous copy that takes longer has blocked, as one to pageable memory does.
+const ENQUEUING: f64 = 50e-6;
 /// About what PCIe 3 can carry, and 40% of PCIe 4.
 const FULL_BUS: f64 = 10e9;
-const MANY_LAUNCHES: f64 = 5_000.0;
-const TINY_KERNEL: f64 = 50e-6;
+const MANY_LAUNCHES: f64 = 10_000.0;
+const TINY_KERNEL: f64 = 25e-6;
 const HUNG: f64 = 60.0;
 
 /// `busy` is the share of the time in which its GPUs worked for it.
@@ -23,7 +25,7 @@ pub fn findings(calls: &Calls, busy: Option<f64>) -> Vec<Finding> {
 
 /// A collective that waits for its peers keeps a GPU fully busy, so being busy only puts the verdict off.
 pub fn hung(calls: &Calls, busy: Option<f64>, watched: f64) -> Option<Finding> {
-    let limit = if busy.is_some_and(|busy| busy >= SATURATED) { HUNG } else { watched.min(HUNG) };
+    let limit = if busy.is_none_or(|busy| busy >= SATURATED) { HUNG } else { watched.min(HUNG) };
     (calls.pending >= limit && calls.pending > 0.0).then(|| Finding {
         kind: "hung_call",
         title: "Stuck in one call",
@@ -39,7 +41,8 @@ fn has_small_copies(calls: &Calls) -> bool {
 }
 
 fn blocked(calls: &Calls) -> Option<Finding> {
-    let small_copies = calls.in_family(Family::Copy).filter(|call| has_small_copies(calls) && !call.is_async());
+    let blocks = |call: &Call| !call.is_async() || call.time > Some(ENQUEUING * call.rate);
+    let small_copies = calls.in_family(Family::Copy).filter(|call| has_small_copies(calls) && blocks(call));
     let waits = calls.in_family(Family::Synchronization).chain(small_copies);
     let (share, rate) = (calls.share(waits.clone()), rate(waits.clone()));
     let longest = longest(waits).filter(|_| share >= BLOCKED_SHARE)?;
@@ -60,7 +63,7 @@ fn blocked(calls: &Calls) -> Option<Finding> {
 }
 
 fn tiny_launches(calls: &Calls, busy: Option<f64>) -> Option<Finding> {
-    let rate = calls.launches / calls.gpus;
+    let rate = calls.kernel_launches / calls.gpus;
     let each = busy.unwrap_or(1.0) / rate;
     (rate >= MANY_LAUNCHES && each <= TINY_KERNEL).then(|| Finding {
         kind: "tiny_launches",

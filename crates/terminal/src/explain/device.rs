@@ -10,15 +10,17 @@ const NEIGHBOURS_SHARE: f64 = 0.1;
 const NEIGHBOURS_LAUNCHES: f64 = 100.0;
 
 pub fn findings(view: &View, workload: &Workload) -> Vec<Finding> {
-    let most_throttled = view.gpus_of(workload).filter_map(|gpu| Some((gpu, gpu.throttles.first()?)));
-    let most_throttled = most_throttled.max_by(|(_, a), (_, b)| a.1.total_cmp(&b.1));
-    let throttled = most_throttled.and_then(|(gpu, (reason, share))| throttled(gpu, reason, *share));
+    let throttles =
+        view.gpus_of(workload).flat_map(|gpu| gpu.throttles.iter().map(move |(reason, share)| (gpu, reason, *share)));
+    let weight = |&(_, reason, share): &(_, &String, f64)| (reason != Gpu::POWER_CAP, (share * 1e3) as u32);
+    let worst = throttles.filter(|&(.., share)| share >= THROTTLED_SHARE).max_by_key(weight);
+    let throttled = worst.map(|(gpu, reason, share)| throttled(gpu, reason, share));
     throttled.into_iter().chain(view.gpus_of(workload).filter_map(|gpu| neighbours(view, workload, gpu))).collect()
 }
 
-fn throttled(gpu: &Gpu, reason: &str, share: f64) -> Option<Finding> {
+fn throttled(gpu: &Gpu, reason: &str, share: f64) -> Finding {
     let (cause, advice) = match reason {
-        "sw_power_cap" => (
+        Gpu::POWER_CAP => (
             "its power limit",
             "Under full load this is usual. If `nvidia-smi -q -d POWER` shows a limit below the board's highest, raise it.",
         ),
@@ -37,7 +39,7 @@ fn throttled(gpu: &Gpu, reason: &str, share: f64) -> Option<Finding> {
     ];
     let readings = Vec::from_iter(readings.into_iter().flatten()).join(", ");
     let now = if readings.is_empty() { readings } else { format!(" It is at {readings}.") };
-    (share >= THROTTLED_SHARE).then(|| Finding {
+    Finding {
         kind: "gpu_throttled",
         title: "GPU throttled",
         evidence: format!(
@@ -47,7 +49,7 @@ fn throttled(gpu: &Gpu, reason: &str, share: f64) -> Option<Finding> {
         ),
         advice,
         numbers: [("throttled_share", share)].into(),
-    })
+    }
 }
 
 fn neighbours(view: &View, workload: &Workload, gpu: &Gpu) -> Option<Finding> {

@@ -3,6 +3,7 @@
 mod calls;
 mod device;
 mod host;
+mod remarks;
 mod report;
 #[cfg(test)]
 mod tests;
@@ -14,7 +15,8 @@ use std::time::Duration;
 use serde::Serialize;
 use warpwatch_model::{AttributeValue, Source, keys};
 
-use crate::view::{Family, View, Workload, mean};
+use self::remarks::{about_node, remarks, summary};
+use crate::view::{Gpu, View, Workload, mean};
 use crate::{Client, text, units, window};
 
 /// While its GPUs are this busy, nothing on the CPU's side is what holds a workload back.
@@ -71,7 +73,7 @@ pub async fn run(client: &Client, options: &Options) -> Result<(), String> {
     }
     let view = View::between(&earlier, &later);
     let workloads = options.choose(&view)?.into_iter().map(|workload| diagnose(&view, workload)).collect();
-    let mut notes = notes(&view);
+    let mut notes = about_node(&view);
     notes.extend((!later.sources.contains_key(&Source::Cuda)).then(|| "Calls were not checked: --cuda is off.".into()));
     let explanation = Explanation { node: view.node, seconds: rounded(view.seconds), workloads, notes };
     let output = if options.json { report::json(&explanation) } else { report::text(&explanation) };
@@ -105,11 +107,13 @@ impl Options {
 }
 
 fn diagnose(view: &View, workload: &Workload) -> Diagnosis {
-    let busy = mean(view.gpus_of(workload).filter_map(|gpu| gpu.busy));
+    // The least busy one, since the other ranks spin while they wait for it.
+    let busy = gpus_that_count(view, workload).iter().filter_map(|gpu| gpu.busy).reduce(f64::min);
     let mut findings = Vec::from_iter(workload.calls.as_ref().and_then(|it| calls::hung(it, busy, view.seconds)));
     if busy.is_none_or(|busy| busy < SATURATED) {
+        let own_part = mean(workload.devices.values().filter(|used| used.is_at_work()).filter_map(|used| used.busy));
         findings.extend(host::findings(&workload.pressure));
-        findings.extend(workload.calls.iter().flat_map(|it| calls::findings(it, workload.busy().or(busy))));
+        findings.extend(workload.calls.iter().flat_map(|it| calls::findings(it, own_part.or(busy))));
     }
     if is_active(workload) {
         findings.extend(device::findings(view, workload));
@@ -119,63 +123,21 @@ fn diagnose(view: &View, workload: &Workload) -> Diagnosis {
         name: workload.name.clone(),
         attributes: workload.labels.iter().map(|(key, value)| (key.into(), value.clone())).collect(),
         pids: workload.processes.iter().map(|process| process.pid).collect(),
-        summary: summary(view, workload, busy),
+        summary: summary(view, workload),
+        notes: remarks(view, workload, busy, findings.is_empty()),
         findings,
-        notes: blind_spots(workload, busy),
     }
+}
+
+/// Those that it works on, or if there are none, those that it holds.
+fn gpus_that_count<'a>(view: &'a View, workload: &'a Workload) -> Vec<&'a Gpu> {
+    let at_work = Vec::from_iter(view.gpus_of(workload).filter(|gpu| workload.devices[&gpu.uuid].is_at_work()));
+    if at_work.is_empty() { view.gpus_of(workload).collect() } else { at_work }
 }
 
 fn is_active(workload: &Workload) -> bool {
     workload.busy() > Some(0.0)
         || workload.calls.as_ref().is_some_and(|calls| calls.rate() > 0.0 || calls.pending > 0.0)
-}
-
-fn summary(view: &View, workload: &Workload, busy: Option<f64>) -> String {
-    let labels = Vec::from_iter(view.gpus_of(workload).map(|gpu| gpu.label.as_str()));
-    let gpus = busy.map(|busy| match labels[..] {
-        [only] => format!("GPU {only} was {} busy.", units::percent(busy)),
-        _ => format!("GPUs {} were {} busy on average.", labels.join(", "), units::percent(busy)),
-    });
-    let calls = workload.calls.as_ref().map(|calls| match calls.rate() {
-        _ if workload.processes.is_empty() => "It runs no GPU process.".into(),
-        0.0 => "It made no CUDA call.".into(),
-        rate => format!(
-            "It made {} calls a second, {} of them launches.",
-            units::grouped(rate),
-            units::grouped(calls.launches)
-        ),
-    });
-    Vec::from_iter([gpus, calls].into_iter().flatten()).join(" ")
-}
-
-fn blind_spots(workload: &Workload, busy: Option<f64>) -> Vec<String> {
-    let is_untimed = workload.calls.as_ref().is_some_and(|calls| {
-        let mut waits = calls.in_family(Family::Synchronization);
-        waits.any(|call| call.rate >= 1.0 && call.time.is_none())
-    });
-    let notes = [
-        (workload.is_uncovered, "Some of its calls are not counted; `warpwatch doctor` says why."),
-        (is_untimed, "Its calls are not timed, so waiting was not checked; see --timing."),
-        (
-            busy.is_none() && is_active(workload),
-            "How busy its GPU was is unknown. If it was fully busy, waiting for it is no fault.",
-        ),
-        (
-            !workload.processes.is_empty() && workload.pressure.cpu.is_none(),
-            "Stalls on CPU, memory and I/O were not checked: it has no cgroup of its own with pressure files.",
-        ),
-    ];
-    notes.into_iter().filter(|(applies, _)| *applies).map(|(_, note)| note.into()).collect()
-}
-
-fn notes(view: &View) -> Vec<String> {
-    let lost = |source| match source {
-        Source::Cuda => Some("Calls were not checked"),
-        Source::Nvml if view.gpus.is_empty() => Some("The GPUs were not checked"),
-        Source::Pods => Some("Pods may lack their names"),
-        _ => None,
-    };
-    view.down.iter().filter_map(|(source, reason)| Some(format!("{}: {reason}.", lost(*source)?))).collect()
 }
 
 fn rounded(number: f64) -> f64 {

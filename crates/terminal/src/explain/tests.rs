@@ -29,7 +29,7 @@ fn a_small_blocking_copy_is_a_wait_and_a_large_one_is_a_copy() {
 
 #[test]
 fn thresholds_are_for_each_gpu() {
-    let calls = [("cudaLaunchKernel", 16_000.0, 0.1), ("cudaEventSynchronize", 8.0, 0.8), ("cudaFree", 200.0, 0.0)];
+    let calls = [("cudaLaunchKernel", 32_000.0, 0.1), ("cudaEventSynchronize", 8.0, 0.8), ("cudaFree", 200.0, 0.0)];
     let mut node = view(1, vec![pod("a", 0, &calls)]);
     assert_eq!(kinds(&node), ["synchronization", "tiny_launches", "allocation_churn"]);
     node.workloads[0].calls.as_mut().unwrap().gpus = 8.0;
@@ -68,4 +68,36 @@ fn a_pod_is_found_as_people_write_it() {
     }
     assert_eq!([choose(None, None), choose(None, Some(101))], [Ok(2), Ok(1)]);
     assert_eq!(choose(Some("b"), None), Err("no pod b uses a GPU on node n1; it has ml/a/main, ml/ab/main".into()));
+}
+
+#[test]
+fn an_asynchronous_copy_counts_if_it_blocks_and_is_noted_if_it_was_not_timed() {
+    let mut node = view(1, vec![pod("a", 0, &[("cudaMemcpyAsync", 100.0, 0.7)])]);
+    node.workloads[0].calls.as_mut().unwrap().copies = 100.0;
+    assert_eq!(kinds(&node), ["synchronization"]);
+    node.workloads[0].calls.as_mut().unwrap().functions[0].time = None;
+    node.gpus[0].busy = Some(0.2);
+    let notes = diagnose(&node, &node.workloads[0]).notes.join(" ");
+    assert!(notes.contains("mostly idle") && notes.contains("copies were not timed"), "{notes}");
+}
+
+#[test]
+fn the_least_busy_gpu_that_it_works_on_decides() {
+    let waits = [("cudaStreamSynchronize", 20.0, 0.9)];
+    let mut node = view(2, vec![pod("a", 0, &waits)]);
+    node.workloads[0].devices.insert("GPU-1".into(), Default::default());
+    (node.gpus[0].busy, node.gpus[1].busy) = (Some(1.0), Some(0.85));
+    assert_eq!(kinds(&node), [""; 0]);
+    assert_eq!(diagnose(&node, &node.workloads[0]).notes, ["It did nothing on GPU 1."]);
+    node.workloads[0].devices.get_mut("GPU-1").unwrap().has_calls = true;
+    assert_eq!(kinds(&node), ["synchronization"]);
+}
+
+#[test]
+fn the_power_cap_hides_no_other_throttle() {
+    let mut node = view(1, vec![pod("a", 0, &[])]);
+    for (heat, reason) in [(0.4, "hw_thermal"), (0.01, "sw_power_cap")] {
+        node.gpus[0].throttles = vec![("hw_thermal".into(), heat), ("sw_power_cap".into(), 0.9)];
+        assert!(diagnose(&node, &node.workloads[0]).findings[0].evidence.contains(reason));
+    }
 }

@@ -188,7 +188,7 @@ fn gpu_row((place, gpu): (usize, &Gpu)) -> Row {
         Cell::number(gpu.memory_total, bytes),
         Cell::number(of_board(gpu.watts), |watts| format!("{watts:.0} W")),
         Cell::number(of_board(gpu.celsius), |celsius| format!("{celsius:.0}°C")),
-        Cell { is_alarming: state != "ok", ..Cell::text(&state.replace('_', " ")) },
+        Cell { is_alarming: !["ok", "power_cap"].contains(&state), ..Cell::text(&state.replace('_', " ")) },
     ];
     Row { subject: Subject::Gpu(gpu.uuid.clone()), name: format!("GPU {}", gpu.label), cells }
 }

@@ -9,8 +9,9 @@ pub struct Calls {
     pub functions: Vec<Call>,
     /// How many GPUs they went to, and at least one.
     pub gpus: f64,
-    /// Without those that were only captured into a graph.
+    /// Of kernels and of graphs, without those that were only captured.
     pub launches: f64,
+    pub kernel_launches: f64,
     pub copies: f64,
     pub copied_bytes: f64,
     pub bytes_to_device: f64,
@@ -52,6 +53,10 @@ impl Call {
         }
     }
 
+    pub fn is_untimed(&self) -> bool {
+        self.rate >= 1.0 && self.time.is_none()
+    }
+
     pub fn is_async(&self) -> bool {
         self.function.ends_with("Async")
     }
@@ -81,6 +86,7 @@ impl Calls {
             functions: by_name.chain(collectives).collect(),
             gpus: all.of(Metric::Calls).filter(|it| it.value.magnitude() > 0.0).by(keys::HW_ID).len().max(1) as f64,
             launches: rate(launches_that_ran(all)),
+            kernel_launches: rate(launches_that_ran(all).of(KernelLaunches)),
             copies: rate(all.of(Copies)),
             copied_bytes: all.of(Copies).histogram().sum() / seconds,
             bytes_to_device: bytes("MemcpyHostToDevice"),
@@ -105,5 +111,7 @@ impl Calls {
 }
 
 pub(super) fn launches_that_ran<'a>(all: &Selection<'a>) -> Selection<'a> {
-    all.of(KernelLaunches).filter(|series| series.attributes.get(keys::CAPTURED).is_none())
+    all.filter(|series| {
+        matches!(series.metric, KernelLaunches | GraphLaunches) && series.attributes.get(keys::CAPTURED).is_none()
+    })
 }

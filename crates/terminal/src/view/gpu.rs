@@ -8,7 +8,7 @@ use crate::window::Window;
 #[derive(Clone, Debug, Default)]
 pub struct Gpu {
     pub uuid: String,
-    /// Its index, and for a slice its place on the board too: `0` or `0.2`.
+    /// Its index, and for a slice its place in the order of their UUIDs: `0` or `0.2`.
     pub label: String,
     pub model: String,
     pub busy: Option<f64>,
@@ -19,13 +19,16 @@ pub struct Gpu {
     pub watts_limit: Option<f64>,
     pub celsius: Option<f64>,
     pub hertz: Option<f64>,
-    /// Each reason with its share of the time, from the greatest.
+    /// Each reason with its share of the time, from the greatest. The power cap comes last.
     pub throttles: Vec<(String, f64)>,
     pub state: String,
     pub is_slice: bool,
 }
 
 impl Gpu {
+    /// Usual under full load, so it must hide no other reason.
+    pub const POWER_CAP: &str = "sw_power_cap";
+
     pub(super) fn all(window: &Window) -> Vec<Self> {
         let devices = window.snapshot.select().devices();
         let mut boards = Vec::from_iter(devices.iter().filter(|(_, it)| it.identity.get(keys::HW_PARENT).is_none()));
@@ -50,6 +53,7 @@ impl Gpu {
             held.into_iter().filter_map(|(reason, it)| Some((reason.to_string(), (it.sum()? / seconds?).min(1.0))));
         let mut throttles = Vec::from_iter(shares.filter(|(_, share)| *share > 0.0));
         throttles.sort_by(|a, b| b.1.total_cmp(&a.1));
+        throttles.sort_by_key(|(reason, _)| reason == Self::POWER_CAP);
         let model =
             [keys::MIG_PROFILE, keys::HW_MODEL, keys::HW_NAME].into_iter().find_map(|key| device.identity.text(key));
         Self {

@@ -29,6 +29,7 @@ pub struct Workload {
 pub struct Use {
     pub busy: Option<f64>,
     pub launches: f64,
+    pub has_calls: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -57,15 +58,16 @@ impl Workload {
         let [before, members] = [earlier, later].map(|it| it.members.iter().find(|members| members.workload == key));
         let seconds = window.seconds(Source::Cuda);
         let is_present = |metric: Metric| matches!(metric, Allocation | WorkloadMemory | WorkloadUtilization);
-        let in_use = all.filter(|it| {
-            is_present(it.metric) || it.metric.definition().group == Group::Calls && it.value.magnitude() > 0.0
-        });
+        // Importing PyTorch loads NCCL, GPU or not.
+        let is_call = |metric: Metric| metric.definition().group == Group::Calls && metric != NcclLibrary;
+        let in_use = all.filter(|it| is_present(it.metric) || is_call(it.metric) && it.value.magnitude() > 0.0);
         if members.is_none() && in_use.first().is_none() {
             return None;
         }
         let devices = in_use.by(keys::HW_ID).into_iter().map(|(uuid, own)| {
             let launches = launches_that_ran(&own).sum().zip(seconds).map_or(0.0, |(count, seconds)| count / seconds);
-            (uuid.to_string(), Use { busy: own.of(WorkloadUtilization).sum(), launches })
+            let has_calls = own.iter().any(|series| matches!(series.metric, Metric::Calls | PendingAge));
+            (uuid.to_string(), Use { busy: own.of(WorkloadUtilization).sum(), launches, has_calls })
         });
         let processes = members.iter().flat_map(|members| &members.pids).map(|&pid| {
             let own = all.filter(|series| series.attributes.integer(keys::PROCESS_PID) == Some(pid.into()));
@@ -100,6 +102,12 @@ impl Workload {
     /// Its own part, as the mean of its GPUs.
     pub fn busy(&self) -> Option<f64> {
         mean(self.devices.values().filter_map(|device| device.busy))
+    }
+}
+
+impl Use {
+    pub fn is_at_work(&self) -> bool {
+        self.has_calls || self.busy > Some(0.0)
     }
 }
 

@@ -19,7 +19,13 @@ pub async fn check(settings: &Settings, is_driver_paused: bool, agent: Option<&O
         return [paused, Check::skipped("coverage", "The driver is paused.")];
     }
     let options = settings.devices.clone();
-    let rounds = patiently(move || (NvidiaGpus::new(options.clone()).read(), DrmGpus::new(options).read())).await;
+    let rounds = patiently(move || {
+        let mut nvidia = NvidiaGpus::new(options.clone());
+        // The first round can end before a slow GPU has answered.
+        nvidia.read();
+        (nvidia.read(), DrmGpus::new(options).read())
+    })
+    .await;
     let Some((nvidia, drm)) = rounds else {
         let hung = Check::failed(
             "driver",
@@ -45,6 +51,7 @@ fn driver(nvidia: &Round, drm: &Round) -> Check {
     let count = boards.count();
     let found =
         format!("{count} GPU{}: {}{version}.", if count == 1 { "" } else { "s" }, Vec::from_iter(models).join(", "));
+    let verdict = if unwell.iter().any(|it| it.ends_with(" failed")) { Check::failed } else { Check::warning };
     const REACH: &str =
         "Check that nvidia-smi works on the node. In a pod, choose the chart's nvidia.access for this platform.";
     match &nvidia.status {
@@ -54,7 +61,7 @@ fn driver(nvidia: &Round, drm: &Round) -> Check {
         }
         _ if count == 0 => Check::failed("driver", "The driver shows no GPU.", REACH),
         _ if unwell.is_empty() => Check::ok("driver", found),
-        _ => Check::warning(
+        _ => verdict(
             "driver",
             format!("{found} {}.", unwell.join("; ")),
             "The agent's log says why. Drain the node, and reset the GPU.",
@@ -71,6 +78,11 @@ async fn coverage(settings: &Settings, nvidia: &Round, agent: Option<&Observatio
     let gaps = patiently(move || Vec::from_iter(pids.into_iter().filter_map(|pid| gap(&options, pid)))).await;
     let mut gaps =
         gaps.unwrap_or_else(|| vec!["a file that a GPU process maps cannot be read, as its file system hangs".into()]);
+    let unknown = nvidia.report.node.iter().filter(|sample| sample.metric == Metric::UnattributedProcesses);
+    let unknown = unknown.fold(0.0, |sum, sample| sum + sample.value.magnitude());
+    gaps.extend(
+        (unknown > 0.0).then(|| format!("{unknown} of the driver's processes cannot be found here; see host_pid")),
+    );
     if gaps.is_empty() {
         let resources = agent.iter().flat_map(|agent| &agent.snapshot.resources);
         let uncovered = resources.filter(|resource| resource.select().of(Metric::UncoveredProcesses).sum() > Some(0.0));

@@ -10,17 +10,18 @@ use super::{Check, patiently};
 use crate::settings::Settings;
 
 const OLDEST: (u32, u32) = (5, 10);
+const WITH_UPROBE_MULTI: (u32, u32) = (6, 6);
 
 pub async fn check(settings: &Settings) -> Vec<Check> {
     let release = rustix::system::uname().release().to_string_lossy().into_owned();
     let held = rustix::thread::capabilities(None).map_or(CapabilitySet::empty(), |sets| sets.effective);
-    let (host_pid, privileges) = (host_pid(&settings.probe), privileges(held, settings.cuda));
+    let host_pid = host_pid(&settings.probe);
     if !settings.cuda {
         let skipped = |name| Check::skipped(name, "--cuda is off.");
         return vec![
             Check::ok("kernel", format!("Linux {release}.")),
             skipped("btf"),
-            privileges,
+            privileges(held, false, false),
             host_pid,
             skipped("probes"),
         ];
@@ -28,13 +29,24 @@ pub async fn check(settings: &Settings) -> Vec<Check> {
     let options = settings.probe.clone();
     let trial = patiently(move || warpwatch_probe::trial(&options).map_err(|error| error.to_string())).await;
     let trial = trial.unwrap_or_else(|| Err("loading the BPF programs hangs".into()));
-    vec![kernel(&release, trial.is_ok()), btf(&settings.probe), privileges, host_pid, probes(trial)]
+    let needs_sys_admin = trial.is_err() && version(&release).is_some_and(|version| version < WITH_UPROBE_MULTI);
+    vec![
+        kernel(&release, trial.is_ok()),
+        btf(&settings.probe),
+        privileges(held, true, needs_sys_admin),
+        host_pid,
+        probes(trial),
+    ]
+}
+
+fn version(release: &str) -> Option<(u32, u32)> {
+    let mut numbers = release.split(|letter: char| !letter.is_ascii_digit()).map(|number| number.parse().ok());
+    numbers.next()?.zip(numbers.next()?)
 }
 
 /// Distributions carry features back into old versions, so a probe that works beats the number.
 fn kernel(release: &str, probes_work: bool) -> Check {
-    let mut numbers = release.split(|letter: char| !letter.is_ascii_digit()).map(|number| number.parse().ok());
-    match numbers.next().flatten().zip(numbers.next().flatten()) {
+    match version(release) {
         Some(version) if version < OLDEST && !probes_work => Check::failed(
             "kernel",
             format!("Linux {release} is older than 5.10."),
@@ -56,12 +68,12 @@ fn btf(options: &Options) -> Check {
     }
 }
 
-fn privileges(held: CapabilitySet, captures: bool) -> Check {
+fn privileges(held: CapabilitySet, captures: bool, needs_sys_admin: bool) -> Check {
     use CapabilitySet as Cap;
     let needs = [
         (
-            !captures || held.contains(Cap::SYS_ADMIN) || held.contains(Cap::BPF | Cap::PERFMON),
-            "CAP_SYS_ADMIN, or CAP_BPF with CAP_PERFMON, to load probes",
+            !captures || held.contains(Cap::SYS_ADMIN) || !needs_sys_admin && held.contains(Cap::BPF | Cap::PERFMON),
+            "CAP_SYS_ADMIN, or from Linux 6.6 CAP_BPF with CAP_PERFMON, to load probes",
         ),
         (held.contains(Cap::SYS_PTRACE), "CAP_SYS_PTRACE, to see other users' processes"),
         (

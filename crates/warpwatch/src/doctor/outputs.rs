@@ -43,17 +43,19 @@ pub fn agent(settings: &Settings, observation: &Result<Observation, String>) -> 
         _ => None,
     });
     let losses = all.of(Metric::Dropped).by(keys::REASON).into_iter();
-    let losses = losses.filter_map(|(reason, it)| {
-        it.sum().filter(|&sum| sum > 0.0).map(|sum| format!("it has dropped {sum} for {reason}"))
-    });
-    let faults = Vec::from_iter(down.chain(losses));
-    match faults.is_empty() {
-        true => Check::ok("agent", format!("Version {} runs, and its sources are up.", observation.version)),
-        false => Check::warning(
+    let losses =
+        losses.filter_map(|(reason, it)| it.sum().filter(|&sum| sum > 0.0).map(|sum| format!("{sum} for {reason}")));
+    match (Vec::from_iter(down).join("; "), Vec::from_iter(losses).join(", ")) {
+        (down, _) if !down.is_empty() => Check::warning(
             "agent",
-            format!("It runs, but {}.", faults.join("; ")),
-            "Mend what failed above. If nothing did, the agent has other settings or privileges than this command, and \
-             its log says more.",
+            format!("It runs, but {down}."),
+            "Mend what failed above. If nothing did, the agent has other settings or privileges than this command.",
         ),
+        (_, losses) if !losses.is_empty() => Check::warning(
+            "agent",
+            format!("It runs, and since it started has dropped {losses}."),
+            "If these grow, see warpwatch.dropped in docs/metrics.md for the limit behind each.",
+        ),
+        _ => Check::ok("agent", format!("Version {} runs, and its sources are up.", observation.version)),
     }
 }

@@ -32,7 +32,12 @@ fn each_missing_thing_is_named_with_its_fix() {
     for (doctor, status, faults, words) in [
         (doctor(&gpu), 0, "", "2 GPUs: Simulated GPU, with driver 595.45.04"),
         (doctor(&gpu).under(nobody), 1, "privileges=failed probes=failed coverage=warning", "CAP_SYS_PTRACE"),
-        (doctor(&gpu).under(["unshare", "--pid", "--fork", "--mount-proc"]), 1, "host_pid=failed", "hostPID: true"),
+        (
+            doctor(&gpu).under(["unshare", "--pid", "--fork", "--mount-proc"]),
+            1,
+            "host_pid=failed coverage=warning",
+            "hostPID: true",
+        ),
         (doctor(&gpu).env("WARPWATCH_SYS_ROOT", node.workshop.path("empty")), 1, "btf=failed", "CONFIG_DEBUG_INFO_BTF"),
         (doctor(&gpu).env("WARPWATCH_NVML_LIBRARY", "/nonexistent"), 1, "driver=failed", "nvidia.access"),
         (doctor(&gpu).otlp(&closed, "grpc").env("OTEL_EXPORTER_OTLP_TIMEOUT", "500"), 1, "otlp=failed", &closed),
@@ -49,4 +54,6 @@ fn each_missing_thing_is_named_with_its_fix() {
         warpwatch_testkit::build::run(&mut doctor(&gpu).command()).split_whitespace().collect::<Vec<_>>().join(" ");
     let gap = format!("warning coverage Calls are not counted: process {} (caller) maps no file", uncovered.pid());
     assert!(text.contains(&gap) && text.contains(&format!("{} is degraded. Fix:", SimulatedGpu::uuid(1))), "{text}");
+    gpu.set("1.all", "error 15");
+    assert!(examine(doctor(&gpu)).1.starts_with("driver=failed"));
 }

@@ -60,13 +60,16 @@ fn keys_sort_and_drill_down_and_the_terminal_is_restored() {
 fn without_a_terminal_it_prints_one_plain_snapshot() {
     let node = Node::new();
     let (running, _gpu, _workloads) = busy_node(&node);
+    let mut launcher = Workload::start(&mut Command::new(node.workshop.copy(&node.caller, "launcher")));
+    launcher.load(&node.workshop.library("simulator/libnccl.c", "libnccl.so.2", &[&node.driver]));
+    running.wait_for("process_nccl_info", &[], 1.0);
     let text = run(&mut agent().asking(&running, "top").command());
     let row = |start: &str| {
         Vec::from_iter(text.lines().find(|line| line.starts_with(start)).expect(&text).split_whitespace())
     };
     assert_eq!(row("0 ").join(" "), "0 Simulated GPU 85% 1 GiB 80 GiB 312 W 61°C ok");
     assert_eq!(row("train ")[..5], ["train", "0", "80%", "1", "GiB"]);
-    assert!(row("cudaLaunchKernel ")[2] != "0" && !text.contains('\x1b'), "{text}");
+    assert!(row("cudaLaunchKernel ")[2] != "0" && !text.contains('\x1b') && !text.contains("launcher"), "{text}");
 }
 
 #[test]

@@ -222,3 +222,29 @@ tests:
       - expr: ALERTS{alertname="WarpwatchSourceDown", alertstate="firing"}
         eval_time: 21m
         exp_samples: []
+
+  - name: no rank lags in a job that crashed and runs again in the same pods
+    input_series:
+      - series: 'gpu_nccl_calls_total{k8s_node_name="n1", k8s_namespace_name="ml", k8s_pod_name="a", service_name="train", nccl_communicator="old", nccl_rank="0", nccl_operation="ncclAllReduce"}'
+        values: 0+1000x4 5001x20
+      - series: 'gpu_nccl_calls_total{k8s_node_name="n2", k8s_namespace_name="ml", k8s_pod_name="b", service_name="train", nccl_communicator="old", nccl_rank="1", nccl_operation="ncclAllReduce"}'
+        values: 0+1000x4 5000x20
+      - series: 'gpu_nccl_calls_total{k8s_node_name="n1", k8s_namespace_name="ml", k8s_pod_name="a", service_name="train", nccl_communicator="new", nccl_rank="0", nccl_operation="ncclAllReduce"}'
+        values: _x7 0+1000x18
+      - series: 'gpu_nccl_calls_total{k8s_node_name="n2", k8s_namespace_name="ml", k8s_pod_name="b", service_name="train", nccl_communicator="new", nccl_rank="1", nccl_operation="ncclAllReduce"}'
+        values: _x7 0+1000x18
+      - series: 'process_nccl_info{k8s_node_name="n1", k8s_namespace_name="ml", k8s_pod_name="a", service_name="train"}'
+        values: 1x25
+    promql_expr_test:
+      - expr: ALERTS{alertname="NcclRankLagging"}
+        eval_time: 15m
+        exp_samples: []
+
+  - name: an old lack of memory does not fire again after a failed scrape
+    input_series:
+      - series: 'gpu_cuda_call_errors_total{k8s_node_name="n1", k8s_namespace_name="ml", k8s_pod_name="a", service_name="train", error_type="cudaErrorMemoryAllocation"}'
+        values: 1x19 stale 1x20
+    promql_expr_test:
+      - expr: ALERTS{alertname="CudaOutOfMemory"}
+        eval_time: 30m
+        exp_samples: []

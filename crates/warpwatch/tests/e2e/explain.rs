@@ -89,7 +89,10 @@ fn a_healthy_workload_has_no_finding_though_it_waits_for_its_busy_gpu() {
     node.gpu.set("0.gpu_percent", 60);
     workload.pace(10_000, &format!("cudaMemcpyAsync 0 0 1048576 1 / {LAUNCH} / cudaStreamSynchronize 0"));
     node.agent.wait_for("gpu_workload_utilization_ratio", &[], 0.4);
-    node.expect(&workload, "");
+    node.agent.wait_for("hw_gpu_utilization_ratio", &[("hw.gpu.task", "general")], 0.6);
+    let text =
+        run(&mut agent().asking(&node.agent, &format!("explain --duration 3s --pid {}", workload.pid())).command());
+    assert!(text.contains("Nothing found"), "{text}");
 }
 
 #[test]

@@ -59,7 +59,7 @@ groups:
               increase(gpu_cuda_call_errors_total{error_type=~"cudaErrorMemoryAllocation|CUDA_ERROR_OUT_OF_MEMORY"}[10m]) > 0
             or
               gpu_cuda_call_errors_total{error_type=~"cudaErrorMemoryAllocation|CUDA_ERROR_OUT_OF_MEMORY"}
-              unless gpu_cuda_call_errors_total offset 10m
+              unless last_over_time(gpu_cuda_call_errors_total[6h] offset 10m)
           )
         labels: {severity: warning}
         annotations:
@@ -84,7 +84,8 @@ groups:
           summary: '{{ or $labels.k8s_pod_name $labels.service_name }} on {{ $labels.k8s_node_name }} has been in one CUDA call for over five minutes.'
           action: Look for NcclRankLagging and GpuXid in the same job. The rank that is not hung is usually the cause.
 
-      # Against the leader's past, because nodes are read at different moments. A job that has ended has no NCCL loaded.
+      # Against the leader's past, because nodes are read at different moments. A run that crashed leaves unequal totals,
+      # so the communicator must have been in use lately, by a pod that has NCCL loaded, and the rank's pod stand still.
       - alert: NcclRankLagging
         expr: |
           (
@@ -100,8 +101,10 @@ groups:
             > 0
           )
           and on (nccl_communicator) (
-            gpu_nccl_calls_total and on (k8s_node_name, k8s_namespace_name, k8s_pod_name, service_name) process_nccl_info
+            increase(gpu_nccl_calls_total[1h]) > 0
+            and on (k8s_node_name, k8s_namespace_name, k8s_pod_name, service_name) process_nccl_info
           )
+          unless on (k8s_node_name, k8s_namespace_name, k8s_pod_name, service_name) increase(gpu_nccl_calls_total[3m]) > 0
         for: 1m
         labels: {severity: warning}
         annotations:
