@@ -15,9 +15,11 @@ use warpwatch_testkit::{AgentBuilder, Workload, installed};
 
 use crate::measure::{median, number};
 
-const ROUNDS: usize = 3;
-const BURSTS: usize = 40;
+const ROUNDS: u32 = 3;
+const BURSTS: u32 = 60;
 const LAUNCHES: u32 = 2_000;
+/// For two threads, so that the second has found a CPU of its own long before the end.
+const LONGER: u32 = 10;
 const PROGRAM_STARTS: u32 = 10;
 /// For another agent, which cannot be asked whether it is ready.
 const OTHER_AGENTS_START: Duration = Duration::from_secs(10);
@@ -47,15 +49,15 @@ impl Library {
 
 /// Nanoseconds for each launch.
 struct Burst {
-    alone: f64,
+    own: f64,
     floor: f64,
-    in_a_pair: f64,
 }
 
 #[derive(Default)]
 struct Times {
     /// For each library.
     bursts: [Vec<Burst>; 2],
+    two_threads: [Vec<f64>; 2],
     system_calls: Vec<f64>,
     program_starts: Vec<f64>,
 }
@@ -103,13 +105,18 @@ pub fn run(binary: &str) {
     for _ in 0..ROUNDS {
         for ((_, start), times) in contenders.iter().zip(&mut times) {
             let _watching = start();
-            for _ in 0..BURSTS {
-                for ((library, workload), bursts) in libraries.iter().zip(&mut workloads).zip(&mut times.bursts) {
-                    let mut time = |how, function: &str| {
-                        number(workload.ask(format!("{how} {LAUNCHES} {function} 1 1 1 1 1 1 1")))
+            for burst in 0..BURSTS {
+                for (at, (library, workload)) in libraries.iter().zip(&mut workloads).enumerate() {
+                    let mut time = |how, count, function: &str| {
+                        number(workload.ask(format!("{how} {count} {function} 1 1 1 1 1 1 1")))
                     };
-                    let (floor, alone) = (time("time", &library.twins_launch()), time("time", library.launch));
-                    bursts.push(Burst { floor, alone, in_a_pair: time("time-pair", library.launch) });
+                    let floor = time("time", LAUNCHES, &library.twins_launch());
+                    times.bursts[at].push(Burst { floor, own: time("time", LAUNCHES, library.launch) });
+                    if burst % LONGER == 0 {
+                        let [pair, alone] =
+                            ["time-pair", "time"].map(|how| time(how, LAUNCHES * LONGER, library.launch));
+                        times.two_threads[at].push(pair / alone);
+                    }
                 }
                 times.system_calls.push(number(bystander.ask(format!("time {LAUNCHES} getppid"))));
                 times.program_starts.push(start_programs());
@@ -125,11 +132,12 @@ pub fn run(binary: &str) {
         ROUNDS * BURSTS
     );
     let middle = |bursts: &[Burst], figure: &dyn Fn(&Burst) -> f64| median(&Vec::from_iter(bursts.iter().map(figure)));
-    let bare = times[0].bursts.each_ref().map(|bursts| middle(bursts, &|burst| burst.alone));
+    let bare = times[0].bursts.each_ref().map(|bursts| middle(bursts, &|burst| burst.own));
     for ((name, _), own) in contenders.iter().zip(&times) {
-        let columns = libraries.iter().zip(&own.bursts).zip(bare).map(|((library, bursts), bare)| {
-            let (added, pair) = (middle(bursts, &|it| it.alone - bare), middle(bursts, &|it| it.in_a_pair / it.alone));
-            let ratio = middle(bursts, &|it| (it.alone - bare) / (it.floor - bare));
+        let columns = libraries.iter().enumerate().map(|(at, library)| {
+            let (bursts, bare, pair) = (&own.bursts[at], bare[at], median(&own.two_threads[at]));
+            let added = middle(bursts, &|it| it.own - bare);
+            let ratio = middle(bursts, &|it| (it.own - bare) / (it.floor - bare));
             format!("{} {added:>5.0} {ratio:>5.2}x, two threads {pair:.2}x;", library.name)
         });
         let (system_call, start) = (median(&own.system_calls), median(&own.program_starts));
