@@ -59,6 +59,7 @@ static __always_inline s32 status_at_return(struct pt_regs *regs) { return regs-
 
 static __always_inline void read_arguments(struct pt_regs *regs, struct thread *thread, struct frame *hit, u64 stack_words, void *scratch)
 {
+	(void)scratch;
 	thread->unreadable = stack_words && bpf_probe_read_user(&thread->arguments[8], 8 * stack_words, (void *)hit->depth);
 	hit->return_address = read_word(hit->slot);
 #pragma unroll
