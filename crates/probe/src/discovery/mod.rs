@@ -116,7 +116,11 @@ impl Discovery {
             let rewritten = self.files.drop_rewritten(housekeeping);
             match self.watcher.take() {
                 Some(pids) if !rewritten => self.examiner.submit(pids),
-                _ => self.scan_all(),
+                _ => {
+                    // The long pause may be why records were dropped.
+                    busy_rounds = 0;
+                    self.scan_all();
+                }
             }
             self.probe_findings();
             if housekeeping {

@@ -8,7 +8,7 @@ use std::{io, slice};
 
 use libbpf_rs::{MapHandle, MapType, libbpf_sys as sys};
 
-const PAGES_PER_CPU: u64 = 4;
+const PAGES_PER_CPU: u64 = 8;
 /// The kernel tells of dropped records only with the next one, so a ring this full is taken to have dropped some.
 const NEARLY_FULL: usize = PAGES_PER_CPU as usize * 4096 - 1024;
 

@@ -4,6 +4,8 @@ use super::{Finding, SATURATED};
 use crate::units::{bytes, grouped, percent, time};
 use crate::view::{Call, Calls, Family};
 
+pub const SYNCHRONIZATION: &str = "synchronization";
+
 const BLOCKED_SHARE: f64 = 0.5;
 const COPYING_SHARE: f64 = 0.3;
 const ALLOCATING_SHARE: f64 = 0.1;
@@ -47,7 +49,7 @@ fn blocked(calls: &Calls) -> Option<Finding> {
     let (share, rate) = (calls.share(waits.clone()), rate(waits.clone()));
     let longest = longest(waits).filter(|_| share >= BLOCKED_SHARE)?;
     Some(Finding {
-        kind: "synchronization",
+        kind: SYNCHRONIZATION,
         title: "Blocked in synchronization",
         evidence: format!(
             "It spent {} of the time waiting for the GPU, in {} calls a second, most of it in {}. After each wait the \

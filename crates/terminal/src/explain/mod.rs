@@ -115,6 +115,10 @@ fn diagnose(view: &View, workload: &Workload) -> Diagnosis {
         findings.extend(host::findings(&workload.pressure));
         findings.extend(workload.calls.iter().flat_map(|it| calls::findings(it, own_part.or(busy))));
     }
+    // Then it is the busy ones that wait, and rightly.
+    if is_uneven(view, workload) {
+        findings.retain(|finding| finding.kind != calls::SYNCHRONIZATION);
+    }
     if is_active(workload) {
         findings.extend(device::findings(view, workload));
     }
@@ -133,6 +137,12 @@ fn diagnose(view: &View, workload: &Workload) -> Diagnosis {
 fn gpus_that_count<'a>(view: &'a View, workload: &'a Workload) -> Vec<&'a Gpu> {
     let at_work = Vec::from_iter(view.gpus_of(workload).filter(|gpu| workload.devices[&gpu.uuid].is_at_work()));
     if at_work.is_empty() { view.gpus_of(workload).collect() } else { at_work }
+}
+
+/// Whether some of its GPUs are fully busy and others are not.
+fn is_uneven(view: &View, workload: &Workload) -> bool {
+    let shares = Vec::from_iter(gpus_that_count(view, workload).iter().filter_map(|gpu| gpu.busy));
+    shares.iter().any(|&busy| busy >= SATURATED) && shares.iter().any(|&busy| busy < SATURATED)
 }
 
 fn is_active(workload: &Workload) -> bool {

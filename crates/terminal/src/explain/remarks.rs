@@ -2,7 +2,7 @@
 
 use warpwatch_model::Source;
 
-use super::{SATURATED, gpus_that_count, is_active};
+use super::{SATURATED, gpus_that_count, is_active, is_uneven};
 use crate::units::{grouped, percent};
 use crate::view::{Family, View, Workload};
 
@@ -38,6 +38,7 @@ pub fn remarks(view: &View, workload: &Workload, busy: Option<f64>, found_nothin
     let about_unused = format!("It did nothing on GPU {unused}.");
     let remarks = [
         (!unused.is_empty(), about_unused.as_str()),
+        (is_uneven(view, workload), "If its GPUs work together, the busy ones may be waiting for the least busy."),
         (
             found_nothing && is_active(workload) && busy.is_some_and(|busy| busy < MOSTLY_IDLE),
             "Its GPU was mostly idle all the same, so the time goes outside CUDA: to loading data, the network, its own \

@@ -90,7 +90,11 @@ fn the_least_busy_gpu_that_it_works_on_decides() {
     assert_eq!(kinds(&node), [""; 0]);
     assert_eq!(diagnose(&node, &node.workloads[0]).notes, ["It did nothing on GPU 1."]);
     node.workloads[0].devices.get_mut("GPU-1").unwrap().has_calls = true;
-    assert_eq!(kinds(&node), ["synchronization"]);
+    node.workloads[0].pressure.io = Some(0.8);
+    assert_eq!(kinds(&node), ["io_stall"]);
+    assert!(diagnose(&node, &node.workloads[0]).notes[0].contains("waiting for the least busy"));
+    node.gpus[0].busy = Some(0.85);
+    assert_eq!(kinds(&node), ["io_stall", "synchronization"]);
 }
 
 #[test]

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use warpwatch_devices::{DrmGpus, NvidiaGpus, Round};
 use warpwatch_model::{Metric, Observation, Status, keys};
 use warpwatch_probe::Options;
+use warpwatch_process::HOST_PID_NAMESPACE;
 use warpwatch_terminal::name_of;
 
 use super::{Check, patiently};
@@ -80,9 +81,11 @@ async fn coverage(settings: &Settings, nvidia: &Round, agent: Option<&Observatio
         gaps.unwrap_or_else(|| vec!["a file that a GPU process maps cannot be read, as its file system hangs".into()]);
     let unknown = nvidia.report.node.iter().filter(|sample| sample.metric == Metric::UnattributedProcesses);
     let unknown = unknown.fold(0.0, |sum, sample| sum + sample.value.magnitude());
-    gaps.extend(
-        (unknown > 0.0).then(|| format!("{unknown} of the driver's processes cannot be found here; see host_pid")),
-    );
+    // With the host's pids, these are processes that have just ended.
+    if unknown > 0.0 && settings.probe.proc.pid_namespace() != Some(HOST_PID_NAMESPACE) {
+        let detail = format!("{unknown} of the driver's processes cannot be found here.");
+        return Check::warning("coverage", detail, "See host_pid.");
+    }
     if gaps.is_empty() {
         let resources = agent.iter().flat_map(|agent| &agent.snapshot.resources);
         let uncovered = resources.filter(|resource| resource.select().of(Metric::UncoveredProcesses).sum() > Some(0.0));

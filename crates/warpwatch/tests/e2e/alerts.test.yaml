@@ -248,3 +248,27 @@ tests:
       - expr: ALERTS{alertname="CudaOutOfMemory"}
         eval_time: 30m
         exp_samples: []
+
+  - name: a rank lags in a job that hangs before its first scrape
+    input_series:
+      - series: 'gpu_nccl_calls_total{k8s_node_name="n1", k8s_namespace_name="ml", k8s_pod_name="a", service_name="train", nccl_communicator="c1", nccl_rank="0", nccl_operation="ncclAllReduce"}'
+        values: 11x10
+      - series: 'gpu_nccl_calls_total{k8s_node_name="n2", k8s_namespace_name="ml", k8s_pod_name="b", service_name="train", nccl_communicator="c1", nccl_rank="1", nccl_operation="ncclAllReduce"}'
+        values: 10x10
+      - series: 'process_nccl_info{k8s_node_name="n1", k8s_namespace_name="ml", k8s_pod_name="a", service_name="train"}'
+        values: 1x10
+    promql_expr_test:
+      - expr: ALERTS{alertname="NcclRankLagging"}
+        eval_time: 6m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="NcclRankLagging", alertstate="firing", k8s_node_name="n2", k8s_namespace_name="ml", k8s_pod_name="b", service_name="train", nccl_communicator="c1", nccl_rank="1", severity="warning"}'}
+
+  - name: a program that lacks memory again in a later run fires again
+    input_series:
+      - series: 'gpu_cuda_call_errors_total{service_name="train", error_type="cudaErrorMemoryAllocation"}'
+        values: 1x5 stale _x53 1x5
+    promql_expr_test:
+      - expr: ALERTS{alertname="CudaOutOfMemory"}
+        eval_time: 62m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="CudaOutOfMemory", alertstate="firing", service_name="train", severity="warning"}'}

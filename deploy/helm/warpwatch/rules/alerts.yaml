@@ -59,7 +59,7 @@ groups:
               increase(gpu_cuda_call_errors_total{error_type=~"cudaErrorMemoryAllocation|CUDA_ERROR_OUT_OF_MEMORY"}[10m]) > 0
             or
               gpu_cuda_call_errors_total{error_type=~"cudaErrorMemoryAllocation|CUDA_ERROR_OUT_OF_MEMORY"}
-              unless last_over_time(gpu_cuda_call_errors_total[6h] offset 10m)
+              unless last_over_time(gpu_cuda_call_errors_total[10m] offset 10m)
           )
         labels: {severity: warning}
         annotations:
@@ -101,7 +101,7 @@ groups:
             > 0
           )
           and on (nccl_communicator) (
-            increase(gpu_nccl_calls_total[1h]) > 0
+            (increase(gpu_nccl_calls_total[1h]) > 0 or (gpu_nccl_calls_total unless gpu_nccl_calls_total offset 1h))
             and on (k8s_node_name, k8s_namespace_name, k8s_pod_name, service_name) process_nccl_info
           )
           unless on (k8s_node_name, k8s_namespace_name, k8s_pod_name, service_name) increase(gpu_nccl_calls_total[3m]) > 0

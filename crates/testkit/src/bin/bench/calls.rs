@@ -47,7 +47,7 @@ impl Library {
     }
 }
 
-/// Nanoseconds for each launch.
+/// A figure, and the same from the twin.
 struct Burst {
     own: f64,
     floor: f64,
@@ -55,9 +55,10 @@ struct Burst {
 
 #[derive(Default)]
 struct Times {
-    /// For each library.
+    /// For each library, nanoseconds for a launch.
     bursts: [Vec<Burst>; 2],
-    two_threads: [Vec<f64>; 2],
+    /// As multiples of one alone.
+    two_threads: [Vec<Burst>; 2],
     system_calls: Vec<f64>,
     program_starts: Vec<f64>,
 }
@@ -113,9 +114,10 @@ pub fn run(binary: &str) {
                     let floor = time("time", LAUNCHES, &library.twins_launch());
                     times.bursts[at].push(Burst { floor, own: time("time", LAUNCHES, library.launch) });
                     if burst % LONGER == 0 {
-                        let [pair, alone] =
-                            ["time-pair", "time"].map(|how| time(how, LAUNCHES * LONGER, library.launch));
-                        times.two_threads[at].push(pair / alone);
+                        let [floor, own] = [&library.twins_launch(), library.launch].map(|function| {
+                            time("time-pair", LAUNCHES * LONGER, function) / time("time", LAUNCHES * LONGER, function)
+                        });
+                        times.two_threads[at].push(Burst { own, floor });
                     }
                 }
                 times.system_calls.push(number(bystander.ask(format!("time {LAUNCHES} getppid"))));
@@ -135,10 +137,13 @@ pub fn run(binary: &str) {
     let bare = times[0].bursts.each_ref().map(|bursts| middle(bursts, &|burst| burst.own));
     for ((name, _), own) in contenders.iter().zip(&times) {
         let columns = libraries.iter().enumerate().map(|(at, library)| {
-            let (bursts, bare, pair) = (&own.bursts[at], bare[at], median(&own.two_threads[at]));
-            let added = middle(bursts, &|it| it.own - bare);
-            let ratio = middle(bursts, &|it| (it.own - bare) / (it.floor - bare));
-            format!("{} {added:>5.0} {ratio:>5.2}x, two threads {pair:.2}x;", library.name)
+            let ratio = middle(&own.bursts[at], &|it| (it.own - bare[at]) / (it.floor - bare[at]));
+            // At the machine's usual speed, not at that of this contender's turn.
+            let floors = Vec::from_iter(times.iter().flat_map(|all| &all.bursts[at]).map(|it| it.floor - bare[at]));
+            let pairs = &own.two_threads[at];
+            let (added, pair, floors_pair) =
+                (ratio * median(&floors), middle(pairs, &|it| it.own), middle(pairs, &|it| it.floor));
+            format!("{} {added:>5.0} {ratio:>5.2}x, two threads {pair:.2}x (floor {floors_pair:.2}x);", library.name)
         });
         let (system_call, start) = (median(&own.system_calls), median(&own.program_starts));
         println!("  {name:<28} {} no GPU {system_call:.0} ns, {start:.0} µs", Vec::from_iter(columns).join(" "));
