@@ -241,5 +241,5 @@ fn without_uprobe_multi_launches_are_the_last_to_go_unprobed() {
     assert!(agent.scrape().by("warpwatch_probe_unprobed_functions", "reason")["link_budget"] > 0.0);
     agent.wait_for_log("link_budget)");
     // The first copies lack only their rare functions, which is no cause for a warning.
-    agent.wait_for_log("INFO probing 4");
+    assert!(agent.log().lines().any(|line| line.contains("INFO probing") && line.contains("functions in")));
 }

@@ -156,7 +156,6 @@ fn check_commands(plane: &ControlPlane, with_limits: bool) {
         eventually_within(180, kind, || {
             let output = exec("", &format!("explain --json --duration 3s --pod ml/{name}")).output().unwrap();
             let text = String::from_utf8_lossy(&output.stdout);
-            eprintln!("{text}");
             text.contains(&format!(r#""kind": "{kind}""#)).then_some(())
         });
         plane.kubectl(&format!("delete pod {name}"));
