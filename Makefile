@@ -42,7 +42,7 @@ e2e: testkit e2e-tools
 
 e2e-tools: build-tools
 	@$(MAKE) --no-print-directory dist ARCHITECTURES=$(NATIVE)
-	@$(INSTALL) drivers nccl arm64-libraries nvml nvcc kubernetes collector prometheus helm guest
+	@$(INSTALL) drivers nccl arm64-libraries nvml nvcc pytorch kubernetes collector prometheus helm guest
 	$(CARGO) fetch --locked
 	$(AS_ROOT) unshare --mount scripts/build-test-image.sh "$$(rustc --print sysroot)" "$${CARGO_HOME:-$$HOME/.cargo}/registry"
 
@@ -55,6 +55,8 @@ lint: build-tools
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
 	$(CARGO) clippy --locked --workspace --test e2e --test arm64 -- -D warnings
+	.deps/ruff/bin/ruff check --quiet --no-cache crates
+	.deps/ruff/bin/ruff format --check --quiet --no-cache --line-length 120 crates
 	shellcheck .ci/run scripts/*.sh crates/testkit/guest/*.sh
 	.deps/helm/bin/helm lint --strict --quiet --kube-version 1.34.0 $(CHART)
 	@$(RENDER) | diff -u $(MANIFESTS) - || { echo '$(MANIFESTS) is out of date; run `make manifests`'; exit 1; }
@@ -69,7 +71,7 @@ docs: build-tools
 
 # PARTS=devices runs only that part. OTHER_AGENT is a shell command that runs an agent to compare with.
 bench: build testkit
-	@$(INSTALL) drivers bpftrace
+	@$(INSTALL) drivers bpftrace pytorch kubernetes helm
 	$(AS_ROOT) $(TARGET)/debug/bench $(AGENT) $(PARTS)
 
 clean:

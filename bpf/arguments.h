@@ -26,6 +26,7 @@ static __always_inline u64 read_word(u64 address)
 #ifdef __TARGET_ARCH_x86
 
 #define ARGUMENT_REGISTERS 6
+#define RETURN_ADDRESS_BYTES 8
 
 // One read takes the return address and the arguments above it.
 static __always_inline void read_arguments(struct pt_regs *regs, struct thread *thread, struct frame *hit, u64 stack_words, void *scratch)
@@ -56,6 +57,7 @@ static __always_inline s32 status_at_return(struct pt_regs *regs) { return regs-
 #else
 
 #define ARGUMENT_REGISTERS 8
+#define RETURN_ADDRESS_BYTES 0
 
 static __always_inline void read_arguments(struct pt_regs *regs, struct thread *thread, struct frame *hit, u64 stack_words, void *scratch)
 {
@@ -88,6 +90,14 @@ static __always_inline const struct frame *enter(struct pt_regs *regs, struct th
 		stack_words = ARGUMENTS - ARGUMENT_REGISTERS;
 	read_arguments(regs, thread, hit, stack_words, scratch);
 	return hit;
+}
+
+// Also one that lies further up the stack than `enter` has read.
+static __always_inline u64 read_argument(const struct thread *thread, u64 number)
+{
+	if (number < ARGUMENT_REGISTERS)
+		return thread->arguments[number];
+	return read_word(thread->hit.depth + RETURN_ADDRESS_BYTES + 8 * (number - ARGUMENT_REGISTERS));
 }
 
 // Fills in the thread's operands. Those that the function does not have are 1 among the factors, and else 0.

@@ -4,6 +4,7 @@
 #include "counting.h"
 #include "handles.h"
 #include "identity.h"
+#include "spans.h"
 
 // Only types that something refers to reach the BTF from which the agent's are generated.
 struct {
@@ -18,7 +19,12 @@ struct {
 	enum loss loss;
 	struct announcement announcement;
 	struct kernel_news news;
+	enum span_kind span_kind;
+	enum span_flag span_flag;
+	struct span_news span;
 } *exported_types;
+
+static const struct function no_function;
 
 static __always_inline bool is_sampled(struct thread *thread)
 {
@@ -35,8 +41,11 @@ static __always_inline void on_return(struct pt_regs *regs)
 		return;
 	note_return(thread, depth, status_at_return(regs));
 	// Nested calls return through here too, deeper in the stack.
-	if (thread->call.started_ns && depth == thread->call.frame.depth)
-		end_call(status_at_return(regs), now);
+	if (!thread->call.started_ns || depth != thread->call.frame.depth)
+		return;
+	end_call(status_at_return(regs), now);
+	if (thread->in_span)
+		trace_end(status_at_return(regs), now);
 }
 
 // Returns whether the call's return needs to be handled.
@@ -81,6 +90,7 @@ static __always_inline bool on_entry(struct pt_regs *regs, u64 cookie)
 		.frame = *hit,
 		.size = volume(launch.grid),
 		.pointer = thread->arguments[0],
+		.bytes = UNKNOWN_SIZE,
 		.function = counted_as,
 		.shape = function->shape,
 		.device = thread->device,
@@ -92,7 +102,14 @@ static __always_inline bool on_entry(struct pt_regs *regs, u64 cookie)
 
 		count_launch(thread, &key, &launch, kernel, cookie);
 	}
-	if (!(cookie & COOKIE_TIMED) || ((cookie & COOKIE_SAMPLED) && !is_sampled(thread)))
+	if (relation == NEW_CALL) {
+		thread->in_span = false;
+		if (thread->window) {
+			keep_launch(thread, &launch, kernel);
+			trace_call();
+		}
+	}
+	if (!(cookie & COOKIE_TIMED) || ((cookie & COOKIE_SAMPLED) && !thread->in_span && !is_sampled(thread)))
 		return false;
 	if (call->shape == SHAPE_FREE) {
 		if (cookie & COOKIE_NARROW)
@@ -162,11 +179,34 @@ int single_return(struct pt_regs *regs)
 	return 0;
 }
 
-// Deleting takes a lock, so look first: nearly every task on the node is in neither table.
-static __always_inline void forget(void *table, u32 id)
+// On PyTorch's operators in one process, for as long as its window lasts. Never with a return probe, which would turn
+// an exception into an abort.
+SEC("uprobe.multi")
+int operator_entry(struct pt_regs *regs)
 {
-	if (bpf_map_lookup_elem(table, &id))
-		bpf_map_delete_elem(table, &id);
+	u64 cookie = bpf_get_attach_cookie(regs);
+	struct thread *thread = current_thread();
+
+	if (!thread || is_muted(thread) || !thread->window)
+		return 0;
+	enter(regs, thread, &no_function, cookie, 0);
+	trace_operator();
+	return 0;
+}
+
+// Deleting takes a lock, so look first: nearly every task on the node is in no table.
+static __always_inline bool forget(void *table, u32 id)
+{
+	if (!bpf_map_lookup_elem(table, &id))
+		return false;
+	bpf_map_delete_elem(table, &id);
+	return true;
+}
+
+static __always_inline void forget_thread(u32 tid)
+{
+	if (forget(&threads, tid))
+		forget(&scopes, tid);
 }
 
 // The agent reads a process's cells a last time once it has left the table, and then deletes them.
@@ -176,7 +216,7 @@ int task_exit(void)
 	struct task_struct *task = (struct task_struct *)bpf_get_current_task();
 	u64 ids = bpf_get_current_pid_tgid();
 
-	forget(&threads, ids);
+	forget_thread(ids);
 	if (!BPF_CORE_READ(task, signal, live.counter))
 		forget(&processes, ids >> 32);
 	return 0;
@@ -187,7 +227,7 @@ int task_exec(struct bpf_raw_tracepoint_args *context)
 {
 	u32 tid_before_exec = context->args[1];
 
-	forget(&threads, tid_before_exec);
+	forget_thread(tid_before_exec);
 	forget(&processes, bpf_get_current_pid_tgid() >> 32);
 	return 0;
 }

@@ -6,7 +6,6 @@
 #include "buckets.h"
 #include "graphs.h"
 
-#define UNKNOWN_SIZE (~0ULL)
 #define SIZES_AT_ONCE 16
 
 // CUmemorytype, CUmemLocationType and the operand type of a batched 3D copy.
@@ -151,6 +150,7 @@ SUBPROGRAM int begin_call(u32 cookie, u32 is_new)
 			add_to_cell(&key, SERIES_ALLOCATED_ON_HOST, 0, 0, size);
 		call->size = on_host ? 0 : size;
 		call->pitch_pointer = operand[3];
+		call->bytes = operand[3] ? UNKNOWN_SIZE : size;
 	}
 	if (shape >= SHAPE_COPY && shape <= SHAPE_COPY_3D_BATCH && !thread->unreadable) {
 		u32 kind = kind_of_copy(function, operand);
@@ -169,6 +169,8 @@ SUBPROGRAM int begin_call(u32 cookie, u32 is_new)
 		size = size_of_batch(operand[0], operand[1]);
 	else if (shape == SHAPE_COPY_3D_BATCH)
 		size = size_of_3d_batch(operand[0], operand[1]);
+	if (call->copy_kind || (shape == SHAPE_BYTES && !thread->unreadable))
+		call->bytes = size;
 
 	if (thread->unreadable) {
 		lose(LOSS_UNREADABLE_ARGUMENTS);
@@ -227,10 +229,12 @@ SUBPROGRAM int end_call(s32 status, u64 now)
 		keep_allocation(call->pointer, call->size >> 8, (u8)call->size);
 	} else if (call->shape == SHAPE_FREE) {
 		key.device = call->size;
+		call->bytes = call->size >> 8;
 		add_to_cell(&key, SERIES_FREED, 0, 0, call->size >> 8);
 	} else if (call->shape == SHAPE_ALLOCATE && !status) {
 		if (call->pitch_pointer && !read_result(&pitch, call->pitch_pointer, call->frame.cookie))
 			return lose(LOSS_UNREADABLE_ARGUMENTS);
+		call->bytes = call->size * pitch;
 		add_to_cell(&key, SERIES_ALLOCATED, 0, 0, call->size * pitch);
 		if (!read_result(&address, call->pointer, call->frame.cookie))
 			return lose(LOSS_UNREADABLE_ARGUMENTS);

@@ -15,7 +15,7 @@ static __always_inline u64 stream_handle(u64 stream, u32 cookie)
 	if (stream > PER_THREAD_STREAM)
 		return stream;
 	if (stream == PER_THREAD_STREAM || (!stream && cookie & COOKIE_PER_THREAD))
-		return 1ULL << 59 | (u32)bpf_get_current_pid_tgid();
+		return 1ULL << PER_THREAD_BIT | (u32)bpf_get_current_pid_tgid();
 	return 0;
 }
 

@@ -4,6 +4,7 @@
 
 #include "nesting.h"
 #include "objects.h"
+#include "spans.h"
 
 #define UNIQUE_ID_WORDS 16
 // The logarithm of each ncclDataType_t's size, two bits each.
@@ -62,7 +63,7 @@ static __always_inline void count_collective(struct thread *thread, const struct
 {
 	struct object *communicator = find_object(thread, KIND_COMMUNICATOR, thread->operands[0]);
 	struct cell_key key = key_for(thread, hit->cookie & COOKIE_FUNCTION);
-	u64 type = thread->operands[2], bytes = 0, identity = 0;
+	u64 type = thread->operands[2], bytes = UNKNOWN_SIZE, identity = 0;
 	s32 rank = -1;
 
 	if (is_passed_on(thread, hit))
@@ -79,5 +80,7 @@ static __always_inline void count_collective(struct thread *thread, const struct
 		key.device = communicator->device;
 	}
 	thread->unawaited_operation = key.function;
-	add_to_cell(&key, SERIES_NCCL, rank, identity, bytes);
+	add_to_cell(&key, SERIES_NCCL, rank, identity, bytes == UNKNOWN_SIZE ? 0 : bytes);
+	if (thread->window)
+		trace_collective(identity, rank, bytes, key.device);
 }

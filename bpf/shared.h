@@ -26,6 +26,10 @@ enum limit {
 	// Registers first, then words of the stack.
 	ARGUMENTS = 14,
 	OPERANDS = 6,
+	MAX_WINDOWS = 128,
+	MAX_TRACED_THREADS = 2048,
+	// Operators that lie deeper inside others get no span.
+	MAX_SCOPES = 16,
 };
 
 // What a probe site tells its program.
@@ -41,6 +45,8 @@ enum cookie {
 	COOKIE_PER_THREAD = 1 << 12,
 	// The site is one of the function's return instructions.
 	COOKIE_EXIT = 1 << 13,
+	// Of an operator's site, which has the agent's number for it in place of an epoch.
+	COOKIE_BACKWARD_NODE = 1 << 14,
 	// Sixteen bits each: the epoch of the site's link; how many bytes the function has taken from the stack by then;
 	// and how far above the stack pointer its return address lies.
 	COOKIE_EPOCH_SHIFT = 16,
@@ -134,6 +140,8 @@ struct function {
 	u8 stack_words;
 	u8 copy_kind;
 	u8 operand_count;
+	// One more than the number of the argument that is its stream, or zero.
+	u8 stream;
 	struct operand operands[OPERANDS];
 };
 
@@ -185,6 +193,8 @@ enum packing {
 	BUCKET_OF_ZEROS = 0x7fffffff,
 	IN_CAPTURE = 1 << 24,
 	RANKS_BITS = 24,
+	// This bit of a stream says that it is a thread's own.
+	PER_THREAD_BIT = 59,
 };
 
 // Any other value is the ordinal that the process uses.
@@ -251,6 +261,8 @@ struct call {
 	u64 size;
 	u64 pointer;
 	u64 pitch_pointer;
+	// For its span: what it copies, sets, allocates or frees, or UNKNOWN_SIZE.
+	u64 bytes;
 	// The function under whose name it was counted.
 	u8 function;
 	u8 shape;
@@ -271,7 +283,7 @@ struct pending {
 struct thread {
 	struct process_key process;
 	u64 last_ip;
-	u32 muted_version;
+	u32 orders_version;
 	u32 capture_version;
 	u32 random;
 	u16 last_epoch;
@@ -286,6 +298,11 @@ struct thread {
 	u8 has_pending;
 	// Its latest NCCL operation since it last waited for a stream, or zero, which is no NCCL function's index.
 	u8 unawaited_operation;
+	// The window in which its process is traced, or zero.
+	u32 window;
+	u32 window_pid;
+	// Whether its latest call has a span.
+	u64 in_span;
 	// Here and not on the stack, where kernels before 5.12 refuse a variable index.
 	u64 arguments[ARGUMENTS];
 	// Here to spare the stack, of which a whole chain of calls may use 512 bytes.
@@ -313,6 +330,57 @@ struct kernel_news {
 };
 
 #define KERNEL_NAME_BYTES 1024
+
+// The agent's order to trace one process.
+struct window {
+	u64 id;
+	// For how many more spans.
+	s64 room;
+	u64 dropped_calls;
+};
+
+enum span_kind {
+	// The subject is the agent's number for it.
+	SPAN_OPERATOR,
+	// The name of its C++ type follows the record.
+	SPAN_BACKWARD_NODE,
+	// The subject is as in SERIES_NCCL, and the number is the rank.
+	SPAN_COLLECTIVE,
+	// The number is one more than a copy's kind, or zero.
+	SPAN_CALL,
+	// The subject is the kernel's handle, and the bytes are its shared memory.
+	SPAN_LAUNCH,
+	// Ends the thread's latest call or launch. The number is its status.
+	SPAN_END,
+};
+
+enum span_flag {
+	SPAN_IS_TIMED = 1,
+	SPAN_HAS_STREAM = 2,
+	SPAN_IS_CAPTURED = 4,
+};
+
+struct span_news {
+	struct process_key process;
+	u32 window;
+	u32 tid;
+	u64 time_ns;
+	u8 kind;
+	// How many of the thread's operators and collectives it lies inside.
+	u8 level;
+	u8 function;
+	u8 device;
+	u32 flags;
+	u64 subject;
+	u64 stream;
+	u64 bytes;
+	s64 number;
+	u32 grid[3];
+	u32 block[3];
+};
+
+#define TYPE_NAME_BYTES 128
+#define UNKNOWN_SIZE (~0ULL)
 
 #define CGROUP_PATH_BYTES 768
 

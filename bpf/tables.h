@@ -29,9 +29,12 @@ TABLE(objects, BPF_MAP_TYPE_HASH, struct object_key, struct object, MAX_OBJECTS)
 TABLE(losses, BPF_MAP_TYPE_ARRAY, u32, u64, LOSS_KINDS);
 // Processes that are not to be recorded.
 TABLE(muted, BPF_MAP_TYPE_HASH, struct process_key, u8, MAX_PROCESSES);
+// By the pid that the agent sees, so that a window can open before the process's first call.
+TABLE(windows, BPF_MAP_TYPE_HASH, u32, struct window, MAX_WINDOWS);
 
-// Numbers that change with what is rare, so that calls need not look it up. The agent writes the first.
-enum version { VERSION_OF_MUTED, VERSION_OF_CAPTURES, VERSIONS };
+// Numbers that change with what is rare, so that calls need not look it up. The agent writes the first,
+// after each change to the two tables above.
+enum version { VERSION_OF_ORDERS, VERSION_OF_CAPTURES, VERSIONS };
 TABLE(versions, BPF_MAP_TYPE_ARRAY, u32, u64, VERSIONS);
 
 const volatile struct function functions[MAX_FUNCTIONS];
@@ -65,15 +68,31 @@ static __always_inline bool has_changed(u32 kind, u32 *seen)
 	return true;
 }
 
+SUBPROGRAM int take_orders(void)
+{
+	struct thread *thread = known_thread();
+	struct process *process = thread ? process_of(thread) : 0;
+
+	if (!process)
+		return 0;
+
+	struct process_key key = thread->process;
+	u32 pid = process->visible_pid;
+	struct window *window = bpf_map_lookup_elem(&windows, &pid);
+
+	thread->window = window ? window->id : 0;
+	thread->window_pid = pid;
+	thread->muted = 0;
+	if (bpf_map_lookup_elem(&muted, &key))
+		thread->muted = 1;
+	return 0;
+}
+
+// Also brings the thread's window up to date.
 static __always_inline bool is_muted(struct thread *thread)
 {
-	if (has_changed(VERSION_OF_MUTED, &thread->muted_version)) {
-		struct process_key key = thread->process;
-
-		thread->muted = 0;
-		if (bpf_map_lookup_elem(&muted, &key))
-			thread->muted = 1;
-	}
+	if (has_changed(VERSION_OF_ORDERS, &thread->orders_version))
+		take_orders();
 	return thread->muted;
 }
 

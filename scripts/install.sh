@@ -52,7 +52,8 @@ wheel() {
 
 conda() {
   command -v micromamba >/dev/null || fail "this needs micromamba, to install ${*:2} from conda-forge"
-  micromamba create --quiet --yes --override-channels --channel conda-forge --prefix "$@" >/dev/null
+  micromamba create --quiet --yes --override-channels --channel conda-forge --prefix "$@" >/dev/null ||
+    fail "micromamba could not install ${*:2} from conda-forge"
 }
 
 # `go_in DIRECTORY ARGUMENT...`
@@ -167,6 +168,7 @@ for group in "$@"; do
     ;;
   linters)
     debian shellcheck=shellcheck
+    into ruff wheel 'ruff~=0.14'
     if ! { cargo clippy --version && cargo fmt --version; } >/dev/null 2>&1; then
       rustup component add clippy rustfmt || into rust conda rust=1.95
     fi
@@ -191,6 +193,9 @@ for group in "$@"; do
     into arm64/cudart13 wheel "${arm64[@]}" "$CUDART13"
     into arm64/nccl wheel "${arm64[@]}" "$NCCL"
     into arm64/driver535 debian12 arm64 libcuda1
+    ;;
+  pytorch)
+    into pytorch conda 'pytorch=2.14=cpu_mkl*'
     ;;
   bpftrace)
     debian bpftrace=bpftrace

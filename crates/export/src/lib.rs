@@ -1,6 +1,7 @@
-//! Sinks: each turns a snapshot into what a backend reads.
+//! Sinks: each turns a snapshot or a trace into what a backend reads.
 #![forbid(unsafe_code)]
 
+pub mod chrome;
 pub mod otlp;
 pub mod prometheus;
 #[cfg(test)]

@@ -49,6 +49,19 @@ impl From<u32> for AttributeValue {
     }
 }
 
+impl From<i32> for AttributeValue {
+    fn from(number: i32) -> Self {
+        Self::Integer(number.into())
+    }
+}
+
+/// Past the largest that OTLP has, it stays there.
+impl From<u64> for AttributeValue {
+    fn from(number: u64) -> Self {
+        Self::Integer(number.try_into().unwrap_or(i64::MAX))
+    }
+}
+
 type Entries = Arc<Vec<(Key, AttributeValue)>>;
 
 /// Each key appears once, and keys are in order, so equal sets compare and hash alike.

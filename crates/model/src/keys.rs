@@ -48,6 +48,18 @@ pub const NCCL_PATH: &str = "nccl.library.path";
 pub const NCCL_VERSION: &str = "nccl.version";
 pub const ERROR_TYPE: &str = "error.type";
 
+pub const THREAD_ID: &str = "thread.id";
+pub const SPAN_CATEGORY: &str = "gpu.span.category";
+pub const CUDA_STREAM: &str = "cuda.stream";
+pub const CUDA_BYTES: &str = "cuda.bytes";
+pub const KERNEL_GRID: &str = "cuda.kernel.grid";
+pub const KERNEL_BLOCK: &str = "cuda.kernel.block";
+pub const KERNEL_SHARED_MEMORY: &str = "cuda.kernel.shared_memory";
+pub const CALL_END: &str = "cuda.call.end";
+pub const NCCL_BYTES: &str = "nccl.bytes";
+pub const DROPPED_CALLS: &str = "warpwatch.trace.dropped_calls";
+pub const TRACE_NOTE: &str = "warpwatch.trace.note";
+
 pub const HW_ID: &str = "hw.id";
 pub const HW_NAME: &str = "hw.name";
 pub const HW_MODEL: &str = "hw.model";

@@ -17,6 +17,7 @@ mod selection;
 pub mod settings;
 mod snapshot;
 mod time;
+mod trace;
 mod value;
 mod workload;
 
@@ -34,5 +35,6 @@ pub use sample::{Admission, Loss, Process, ProcessSamples, Report, Sample};
 pub use selection::{DeviceSelection, Selection};
 pub use snapshot::{Resource, Series, Snapshot};
 pub use time::Now;
+pub use trace::{Category, Span, Trace};
 pub use value::{Number, Value};
-pub use workload::{Workload, WorkloadKey};
+pub use workload::{Workload, WorkloadKey, is_pod_named};

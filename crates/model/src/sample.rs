@@ -71,6 +71,12 @@ impl Report {
             events: Vec::new(),
         }
     }
+
+    /// Of capture's report: the processes that have made a call, and not merely loaded a library.
+    pub fn callers(&self) -> impl Iterator<Item = &Arc<Process>> {
+        let is_remark = |it: &Sample| matches!(it.metric, Metric::NcclLibrary | Metric::UncoveredProcesses);
+        self.processes.iter().filter(move |it| !it.samples.first().is_some_and(is_remark)).map(|it| &it.process)
+    }
 }
 
 /// A reason under which `warpwatch.dropped` counts.
@@ -85,6 +91,8 @@ pub enum Loss {
     SeriesLimit,
     WorkloadLimit,
     EventLimit,
+    SpanLimit,
+    SpanQueue,
 }
 
 impl Loss {
@@ -98,6 +106,8 @@ impl Loss {
         Self::SeriesLimit,
         Self::WorkloadLimit,
         Self::EventLimit,
+        Self::SpanLimit,
+        Self::SpanQueue,
     ];
 
     /// The value of `reason`, and what one count stands for.
@@ -122,6 +132,8 @@ impl Loss {
                 ("workload_limit", "A sample of a workload that found no room, or a workload's unexported last values.")
             }
             Self::EventLimit => ("event_limit", "An Xid's log record, because 1,024 were waiting for the receiver."),
+            Self::SpanLimit => ("span_limit", "A call's span, because its window had no room. The call is counted."),
+            Self::SpanQueue => ("span_queue_full", "A span, because 100,000 newer ones were waiting for the receiver."),
         }
     }
 

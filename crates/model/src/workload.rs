@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Attributes;
+use crate::{Attributes, keys};
 
 /// What keeps a workload's totals together.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -22,4 +22,13 @@ pub struct Workload {
     pub attributes: Attributes,
     /// The part of `attributes` that every data point repeats, because backends drop resources.
     pub labels: Attributes,
+}
+
+/// Whether these are the attributes of the pod that a person calls `wanted`.
+pub fn is_pod_named(attributes: &Attributes, wanted: &str) -> bool {
+    let own = |key| attributes.text(key).unwrap_or_default();
+    let (namespace, pod) = (own(keys::NAMESPACE_NAME), own(keys::POD_NAME));
+    // The second is how kubectl writes it.
+    let names = [pod, &format!("pod/{pod}"), &format!("{namespace}/{pod}")];
+    (!pod.is_empty() && names.contains(&wanted)) || attributes.text(keys::POD_UID) == Some(wanted)
 }

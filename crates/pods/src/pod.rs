@@ -2,6 +2,7 @@
 
 use k8s_openapi::api::core::v1::{ContainerState, ContainerStatus, Pod};
 use kube::ResourceExt;
+use tracing::warn;
 use warpwatch_model::settings::boolean;
 use warpwatch_model::{Attributes, keys};
 
@@ -12,6 +13,7 @@ use crate::cgroup::is_static_pod_hash;
 /// The kubelet names a static pod's cgroup by this, while the API shows a mirror pod with another UID.
 const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
 const OPT_OUT_LABEL: &str = "warpwatch.io/collect";
+const TRACE_LABEL: &str = "warpwatch.io/trace";
 const SHARED_GPU_ANNOTATIONS: [&str; 2] = ["hami.io/vgpu-devices-allocated", "volcano.sh/vgpu-ids-new"];
 const MOST_LABELS: usize = 64;
 
@@ -30,6 +32,7 @@ pub struct PodInfo {
     pub finished: bool,
     pub containers: Vec<Container>,
     pub excluded: bool,
+    pub traced: bool,
     /// The GPUs that HAMi or Volcano really gave it.
     pub shared_gpus: Option<String>,
     pub attributes: Attributes,
@@ -54,6 +57,7 @@ impl PodInfo {
             containers: containers(pod),
             excluded: opted_out
                 || options.exclude_namespaces.as_ref().is_some_and(|pattern| pattern.matches(&namespace)),
+            traced: asks_for_traces(pod),
             shared_gpus: SHARED_GPU_ANNOTATIONS.iter().find_map(|key| pod.annotations().get(*key)).cloned(),
             attributes: attributes.overlaid(&service(pod, owners)),
         })
@@ -71,6 +75,17 @@ impl PodInfo {
             .with_optional(keys::CONTAINER_IMAGE_NAME, container.image.as_deref().map(image_name))
             .overlaid(&self.attributes)
     }
+}
+
+fn asks_for_traces(pod: &Pod) -> bool {
+    let Some(value) = pod.labels().get(TRACE_LABEL).filter(|value| !value.is_empty()) else { return false };
+    let names_a_level = ["calls", "gpu"].iter().any(|level| value.eq_ignore_ascii_case(level));
+    names_a_level
+        || boolean(value).unwrap_or_else(|_| {
+            let (namespace, name) = (pod.namespace().unwrap_or_default(), pod.name_any());
+            warn!("pod {namespace}/{name} is not traced: its label {TRACE_LABEL} is {value:?}, and not calls");
+            false
+        })
 }
 
 /// Only a hash is believed, so that the annotation cannot claim an ordinary pod's cgroup.
@@ -197,6 +212,13 @@ mod tests {
         assert_eq!(name(annotated("")), "labelled");
         assert_eq!(name(annotated("annotated")), "annotated");
         assert_eq!(name(annotated(&"é".repeat(9_000))).chars().count(), 253);
+    }
+
+    #[test]
+    fn the_trace_label_takes_a_level_or_a_switch() {
+        let traced = |value| pod_with(1, &[], json!({"labels": {TRACE_LABEL: value}})).traced;
+        assert_eq!(["calls", "Calls", "gpu", "true"].map(traced), [true; 4]);
+        assert_eq!(["", "off", "false", "cals"].map(traced), [false; 4]);
     }
 
     #[test]

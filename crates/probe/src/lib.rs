@@ -1,12 +1,14 @@
 //! Finds CUDA libraries in every process, puts uprobes on them, and reports the calls that the kernel has summed.
 
 mod discovery;
+mod errand;
 mod functions;
 mod inspect;
 mod kernel;
 mod library;
 mod options;
 mod reader;
+mod tracer;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, mpsc};
@@ -16,12 +18,14 @@ use std::time::Duration;
 pub use functions::{FUNCTIONS, Function, Layer, Rank};
 pub use inspect::{FileReport, FunctionReport, inspect, inspect_library};
 pub use kernel::Error;
-pub use options::{Api, Feature, Options, Selection, Timing};
-use warpwatch_model::{Admission, Device, Process, Report, Status};
+pub use options::{Api, Feature, Options, Selection, Timing, Tracing};
+pub use tracer::MOST_TRACED;
+use warpwatch_model::{Admission, Device, Process, Report, Status, Trace};
 
 use crate::discovery::{Coverage, Discovery};
 use crate::kernel::Programs;
 use crate::reader::Reader;
+use crate::tracer::Tracer;
 
 const STALLED_AFTER: Duration = Duration::from_secs(30);
 
@@ -70,7 +74,8 @@ impl Capture {
         // Its own thread, so that a slow file or a slow attach never holds up the counts.
         let discover = move || {
             let prepared = Programs::load(&options).and_then(|programs| {
-                let reader = Reader::new(programs.tables()?, &options, admit.clone())?;
+                let tracer = options.tracing.map(|it| Tracer::start(programs.windows()?, options.proc.clone(), it));
+                let reader = Reader::new(programs.tables()?, tracer.transpose()?, &options, admit.clone())?;
                 Ok((reader, Discovery::start(programs, options, admit, shared)?))
             });
             match prepared {
@@ -96,6 +101,23 @@ impl Capture {
     /// To be called a few times between reports, so that a burst of new processes loses none of their identities.
     pub fn note_new_processes(&mut self) -> Result<(), Error> {
         self.reader.take_news()
+    }
+
+    /// These get windows from now on, and no others. It does nothing unless the options have `tracing`.
+    pub fn trace(&mut self, processes: Vec<Arc<Process>>) {
+        if let Some(tracer) = &mut self.reader.tracer {
+            tracer.trace(processes);
+        }
+    }
+
+    /// Whether a window was open at the last report or note of new processes.
+    pub fn is_recording(&self) -> bool {
+        self.reader.traces.is_recording()
+    }
+
+    /// The windows that reports have finished, also those without a call.
+    pub fn take_traces(&mut self) -> Vec<Trace> {
+        std::mem::take(&mut self.reader.traces.finished)
     }
 
     /// What has happened since the last report.

@@ -63,6 +63,18 @@ impl Feature {
     }
 }
 
+/// When a traced process's calls are recorded one by one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Tracing {
+    pub window: Duration,
+    /// From the start of one window to that of the next. With `None`, each process gets just one.
+    pub period: Option<Duration>,
+    /// In one window of one process.
+    pub most_spans: u32,
+    /// In the windows of all processes together, which share it equally.
+    pub most_spans_at_once: u32,
+}
+
 #[derive(Clone, Debug)]
 pub struct Options {
     pub proc: ProcRoot,
@@ -73,6 +85,8 @@ pub struct Options {
     /// How long a file keeps its probes after its last user has gone.
     pub linger: Duration,
     pub disabled: Vec<Feature>,
+    /// `None` where no process is ever traced.
+    pub tracing: Option<Tracing>,
 }
 
 impl Options {

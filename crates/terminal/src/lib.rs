@@ -3,11 +3,12 @@
 
 mod client;
 pub mod explain;
+pub mod progress;
 #[cfg(test)]
 mod testing;
 pub mod text;
 pub mod top;
-mod units;
+pub mod units;
 mod view;
 mod window;
 

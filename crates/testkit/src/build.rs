@@ -58,6 +58,14 @@ impl Workshop {
         let driver = self.library("simulator/libcuda.c", "libcuda.so.1", &[]);
         [self.library("simulator/libcudart.c", "libcudart.so.12", &[&driver]), driver]
     }
+
+    /// Makes `python` run programs/train.py on simulated libraries.
+    pub fn training(&self, mut python: Command) -> Command {
+        let [runtime, driver] = self.simulated_cuda();
+        let libraries = [runtime, self.library("simulator/libnccl.c", "libnccl.so.2", &[&driver])];
+        python.arg(source("programs/train.py")).args(libraries);
+        python
+    }
 }
 
 /// A file of this crate.

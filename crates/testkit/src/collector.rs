@@ -8,7 +8,7 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use crate::daemon::{Daemon, free_port};
-use crate::{LogRecord, Pki, Points, installed};
+use crate::{LogRecord, Pki, Points, Span, installed};
 
 pub struct Collector {
     _daemon: Daemon,
@@ -36,10 +36,10 @@ impl Collector {
         let pipeline = |exporter| json!({"receivers": ["otlp"], "exporters": [exporter]});
         let config = json!({
             "receivers": {"otlp": {"protocols": {"grpc": server(grpc_port), "http": server(http_port)}}},
-            "exporters": {"file/metrics": file("metrics"), "file/logs": file("logs")},
+            "exporters": {"file/metrics": file("metrics"), "file/logs": file("logs"), "file/traces": file("traces")},
             "service": {
                 "telemetry": {"metrics": {"level": "none"}},
-                "pipelines": {"metrics": pipeline("file/metrics"), "logs": pipeline("file/logs")},
+                "pipelines": {"metrics": pipeline("file/metrics"), "logs": pipeline("file/logs"), "traces": pipeline("file/traces")},
             },
         });
         let config_file = directory.path().join("config.yaml");
@@ -62,6 +62,10 @@ impl Collector {
 
     pub fn logs(&self) -> Vec<LogRecord> {
         self.received("logs").into_iter().flat_map(LogRecord::from_otlp).collect()
+    }
+
+    pub fn spans(&self) -> Vec<Span> {
+        Span::from_otlp(self.received("traces"))
     }
 
     fn received<M: Message + Default>(&self, signal: &str) -> Vec<M> {

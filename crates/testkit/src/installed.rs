@@ -27,6 +27,11 @@ pub fn oldest_nvml() -> PathBuf {
     path("nvml470/usr/lib/x86_64-linux-gnu/nvidia/tesla-470").join("libnvidia-ml.so.1")
 }
 
+/// With PyTorch for the CPU.
+pub fn python() -> PathBuf {
+    path("pytorch/bin/python")
+}
+
 /// NVIDIA's own NCCL.
 pub fn nccl() -> PathBuf {
     path("nccl/nvidia/nccl/lib/libnccl.so.2")

@@ -21,7 +21,9 @@ mod pki;
 mod points;
 mod prometheus;
 mod receiver;
+mod spans;
 mod terminal;
+mod trace;
 mod wait;
 mod workload;
 
@@ -36,6 +38,8 @@ pub use pki::Pki;
 pub use points::{Point, Points};
 pub use prometheus::Prometheus;
 pub use receiver::{Answer, Receiver};
+pub use spans::Span;
 pub use terminal::Terminal;
+pub use trace::TraceCommand;
 pub use wait::{eventually, eventually_eq, eventually_within};
 pub use workload::Workload;

@@ -20,13 +20,14 @@ use opentelemetry_proto::tonic::collector::metrics::v1::metrics_service_server::
 use opentelemetry_proto::tonic::collector::metrics::v1::{
     ExportMetricsPartialSuccess, ExportMetricsServiceRequest, ExportMetricsServiceResponse,
 };
+use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
 use prost::Message;
 use tokio::runtime::Runtime;
 use tokio_rustls::TlsAcceptor;
 use tonic::Code;
 use tonic_types::{ErrorDetails, StatusExt};
 
-use crate::{LogRecord, Pki, Points};
+use crate::{LogRecord, Pki, Points, Span};
 
 const LARGEST_REQUEST: usize = 4 << 20;
 
@@ -53,6 +54,7 @@ struct Record {
     requests: Vec<HeaderMap>,
     points: Points,
     logs: Vec<LogRecord>,
+    traces: Vec<ExportTraceServiceRequest>,
 }
 
 #[derive(Clone, Default)]
@@ -97,6 +99,11 @@ impl Receiver {
         self.shared.lock().logs.clone()
     }
 
+    /// From the requests over HTTP that were accepted, oldest first.
+    pub fn spans(&self) -> Vec<Span> {
+        Span::from_otlp(self.shared.lock().traces.clone())
+    }
+
     fn start(tls: Option<TlsAcceptor>) -> Self {
         let shared = Shared::default();
         let grpc = MetricsServiceServer::new(shared.clone()).accept_compressed(tonic::codec::CompressionEncoding::Gzip);
@@ -108,6 +115,7 @@ impl Receiver {
                 "/opentelemetry.proto.collector.logs.v1.LogsService/Export",
                 LogsServiceServer::new(shared.clone()),
             )
+            .route("/v1/traces", axum::routing::post(receive_http_traces))
             .layer(DefaultBodyLimit::max(LARGEST_REQUEST))
             .with_state(shared.clone());
         let listener = std::net::TcpListener::bind("127.0.0.1:0").expect("a loopback port");
@@ -223,6 +231,15 @@ impl MetricsService for Shared {
 async fn receive_http_logs(State(shared): State<Shared>, body: Bytes) -> StatusCode {
     let accepted = shared.receive_logs(Message::decode(body).expect("protobuf"));
     if accepted { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE }
+}
+
+async fn receive_http_traces(State(shared): State<Shared>, body: Bytes) -> StatusCode {
+    let mut record = shared.lock();
+    if !matches!(record.answer, Answer::Accept) {
+        return StatusCode::SERVICE_UNAVAILABLE;
+    }
+    record.traces.push(Message::decode(body).expect("protobuf"));
+    StatusCode::OK
 }
 
 #[tonic::async_trait]

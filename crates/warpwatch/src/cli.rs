@@ -1,15 +1,17 @@
 //! The command line: its commands, and a flag for each entry in the table of settings.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Arg, ArgAction, ArgMatches, ValueHint, value_parser};
+use clap::{Arg, ArgAction, ArgGroup, ArgMatches, ValueHint, value_parser};
 use clap_complete::Shell;
 use warpwatch_model::settings::BadSettings;
 use warpwatch_terminal::explain;
 
 use crate::settings::flags::*;
 use crate::settings::{Settings, values};
+use crate::trace::{self, Target};
 
 const NAME: &str = "warpwatch";
 const EXAMPLES: &str = "\
@@ -28,6 +30,7 @@ pub enum Command {
     Explain(explain::Options),
     Doctor { json: bool },
     Inspect { pid: u32, json: bool },
+    Trace(trace::Options),
     Completions(Shell),
 }
 
@@ -53,6 +56,8 @@ fn with_flags(argument: impl Fn(&Flag) -> Arg) -> clap::Command {
         |name: &'static str, help: &'static str| Arg::new(name).long(name).action(ArgAction::SetTrue).help(help);
     let json = || switch("json", "Print JSON");
     let pid = || Arg::new("pid").value_name("PID").value_parser(value_parser!(u32).range(1..));
+    let pod = || Arg::new("pod").long("pod").value_name("[NAMESPACE/]NAME");
+    let duration = || Arg::new("duration").long("duration").value_name("TIME").default_value("5s");
     // Every command takes every flag, and its help shows those that bear on it.
     let command = |name: &'static str, about: &'static str, shown: &[&Flag]| {
         let flags = FLAGS.iter().map(|flag| argument(flag).hide(shown.iter().all(|shown| shown.name != flag.name)));
@@ -66,11 +71,10 @@ fn with_flags(argument: impl Fn(&Flag) -> Arg) -> clap::Command {
              On a cluster: kubectl -n warpwatch exec -it POD -- warpwatch top",
         );
     let explain = command("explain", "Watch for a few seconds, and say why each workload is slow", &[LISTEN])
-        .arg(Arg::new("pod").long("pod").value_name("[NAMESPACE/]NAME").help("Only this pod"))
+        .arg(pod().help("Only this pod"))
         .arg(pid().long("pid").help("Only the workload of this process, by its pid on the node"))
         .arg(
-            (Arg::new("duration").long("duration").value_name("TIME").default_value("5s"))
-                .value_parser(values::watching_time)
+            (duration().value_parser(values::watching_time))
                 .help("How long to watch. It should span several steps of the workload"),
         )
         .arg(json());
@@ -85,6 +89,21 @@ fn with_flags(argument: impl Fn(&Flag) -> Arg) -> clap::Command {
     let inspect = command("inspect", "Show how one process is attributed and probed", &of_node)
         .arg(pid().required(true).help("The process, by its pid on the node"))
         .arg(json());
+    let about = "Record each CUDA and NCCL call under its PyTorch operator, into a file for Perfetto";
+    let trace = command("trace", about, &[&[TRACE_SPANS, TIMING, CUDA_API][..], &of_node].concat())
+        .arg(pid().long("pid").help("This process, by its pid on the node"))
+        .arg(pod().value_parser(values::pod).help("The processes of this pod that make calls"))
+        .group(ArgGroup::new("target").args(["pid", "pod"]).required(true))
+        .arg(duration().value_parser(values::tracing_time).help("How long to record. Ctrl-C ends it early"))
+        .arg(
+            (Arg::new("output").long("output").short('o').value_name("FILE").required(true))
+                .value_parser(value_parser!(PathBuf))
+                .help("Where to write Chrome trace JSON, or - for standard output"),
+        )
+        .after_help(
+            "It needs the agent's privileges, but no running agent.\n\n\
+             On a cluster: kubectl -n warpwatch exec POD -- warpwatch trace --pod ml/train-0 -o - >trace.json",
+        );
     let completions = command("completions", "Print the completion script for a shell", &[])
         .arg(Arg::new("shell").value_name("SHELL").required(true).ignore_case(true).value_parser(value_parser!(Shell)))
         .after_help("For example, in ~/.bashrc: source <(warpwatch completions bash)");
@@ -94,7 +113,7 @@ fn with_flags(argument: impl Fn(&Flag) -> Arg) -> clap::Command {
         .after_help(EXAMPLES)
         .max_term_width(110)
         .args_override_self(true)
-        .subcommands([top, explain, doctor, inspect, completions])
+        .subcommands([top, explain, trace, doctor, inspect, completions])
         .args(FLAGS.iter().map(|flag| argument(flag)))
 }
 
@@ -121,6 +140,12 @@ pub fn command(matches: &ArgMatches) -> Command {
             pid: own.get_one("pid").copied(),
             duration: *own.get_one::<Duration>("duration").expect(SURE),
             json: own.get_flag("json"),
+        }),
+        Some(("trace", own)) => Command::Trace(trace::Options {
+            target: (own.get_one("pid").copied().map(Target::Pid))
+                .unwrap_or_else(|| Target::Pod(own.get_one::<String>("pod").expect(SURE).clone())),
+            duration: *own.get_one("duration").expect(SURE),
+            output: own.get_one::<PathBuf>("output").expect(SURE).clone(),
         }),
         Some(("doctor", own)) => Command::Doctor { json: own.get_flag("json") },
         Some(("inspect", own)) => {

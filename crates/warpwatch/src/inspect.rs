@@ -4,12 +4,12 @@ use std::fmt::Write as _;
 
 use anyhow::Context;
 use serde_json::json;
-use warpwatch_model::{Admission, Attributes, Now, WorkloadKey, keys};
-use warpwatch_pods::Attributor;
+use warpwatch_model::{Admission, Attributes, WorkloadKey, keys};
 use warpwatch_probe::FileReport;
 use warpwatch_terminal::text::{print, without_control_characters};
 
 use crate::settings::Settings;
+use crate::survey::{NEEDS_THE_API, Survey};
 
 struct Findings {
     attributes: Attributes,
@@ -29,18 +29,8 @@ async fn examine(settings: &Settings, pid: u32) -> anyhow::Result<Findings> {
     let process = proc
         .process(pid)
         .with_context(|| format!("no process {pid}: {} cannot be read", proc.entry(pid, "cgroup").display()))?;
-    let mut attributor = Attributor::new(settings.pods.node_name.clone(), settings.kubernetes);
-    let mut notes = Vec::new();
-    let mut node = settings.node.clone();
-    if settings.kubernetes {
-        if let Ok(Some(found)) = warpwatch_pods::read_node(&settings.pods.node_name).await {
-            node = found.attributes.overlaid(&node);
-        }
-        match warpwatch_pods::list_pods(&settings.pods).await {
-            Ok(pods) => pods.into_iter().for_each(|pod| attributor.apply(Now::read(), pod)),
-            Err(reason) => notes.push(reason),
-        }
-    }
+    let Survey { attributor, node, failure } = Survey::take(settings).await;
+    let mut notes = Vec::from_iter(failure);
     let workload = attributor.workload(&process);
     let unnamed_pod =
         workload.attributes.get(keys::POD_UID).is_some() && !matches!(workload.key, WorkloadKey::PodContainer { .. });
@@ -50,7 +40,7 @@ async fn examine(settings: &Settings, pid: u32) -> anyhow::Result<Findings> {
                 "the Kubernetes API shows no such container on node {}; is --node-name right?",
                 settings.pods.node_name
             ),
-            false => "the pod's name needs the Kubernetes API: set KUBECONFIG, or run this in the agent's pod".into(),
+            false => NEEDS_THE_API.into(),
         });
     }
     if attributor.admission(&process) == Admission::Excluded {

@@ -8,6 +8,8 @@ mod inspect;
 #[cfg(test)]
 mod reference;
 mod settings;
+mod survey;
+mod trace;
 
 use std::process::ExitCode;
 
@@ -62,6 +64,7 @@ async fn run(command: Command, settings: Settings) -> anyhow::Result<()> {
         Command::Explain(options) => explain::run(&client()?, &options).await.map_err(Error::msg),
         Command::Doctor { json } => doctor::run(&settings, json).await,
         Command::Inspect { pid, json } => inspect::run(&settings, pid, json).await,
+        Command::Trace(options) => trace::run(&settings, options).await,
         Command::Completions(shell) => Ok(print(cli::completions(shell))?),
     }
 }

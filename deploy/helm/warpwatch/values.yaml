@@ -37,6 +37,10 @@ agent:
   timing: ""
   # Count the launches of each workload's N busiest kernels by name.
   kernelNames: 0
+  # For pods with the label warpwatch.io/trace=calls. If empty: 1s in each 1m, and 10000 spans for each process.
+  traceWindow: ""
+  tracePeriod: ""
+  traceSpans: ""
   # Command lines may hold secrets.
   commandLines: false
   # true or false. If empty: off, unless compat has ingero or openlit.

@@ -15,7 +15,7 @@ use super::stream::Point;
 /// Under both the 4 MiB of gRPC servers and the 1 MiB of common proxies.
 pub const REQUEST_BYTES: usize = 1_000_000;
 /// More than the tags and lengths that nest one message in the next can take.
-const FRAMING_BYTES: usize = 16;
+pub const FRAMING_BYTES: usize = 16;
 
 /// A request with as many of the first points as fit, at least one, and their number.
 pub fn request(points: &[Point], exponential: bool) -> (ExportMetricsServiceRequest, usize) {

@@ -16,6 +16,7 @@ pub enum Protocol {
 pub enum Signal {
     Metrics,
     Logs,
+    Traces,
 }
 
 impl Signal {
@@ -23,6 +24,7 @@ impl Signal {
         match self {
             Self::Metrics => "metrics",
             Self::Logs => "logs",
+            Self::Traces => "traces",
         }
     }
 
@@ -30,6 +32,7 @@ impl Signal {
         match self {
             Self::Metrics => "points",
             Self::Logs => "log records",
+            Self::Traces => "spans",
         }
     }
 
@@ -37,6 +40,7 @@ impl Signal {
         match self {
             Self::Metrics => "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export",
             Self::Logs => "/opentelemetry.proto.collector.logs.v1.LogsService/Export",
+            Self::Traces => "/opentelemetry.proto.collector.trace.v1.TraceService/Export",
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Pushes snapshots and events over OTLP.
+//! Pushes snapshots, events and traces over OTLP.
 
 mod destination;
 mod encode;
@@ -9,6 +9,7 @@ mod sender;
 mod settings;
 mod stream;
 mod tls;
+mod traces;
 mod transport;
 
 use std::time::Duration;
@@ -24,6 +25,7 @@ use self::sender::Sender;
 pub use self::settings::Settings;
 use self::stream::Stream;
 use self::tls::TlsFiles;
+pub use self::traces::{Outgoing, TraceExporter};
 
 #[derive(Debug)]
 pub struct Outcome {

@@ -219,5 +219,7 @@ catalog_with_inherited! {
             "Data points offered to the OTLP receiver.";
         ExportedLogRecords = "warpwatch.otlp.log_records", Counter, "{log_record}", [OUTCOME],
             "Log records offered to the OTLP receiver.";
+        ExportedSpans = "warpwatch.otlp.spans", Counter, "{span}", [OUTCOME],
+            "Spans offered to the OTLP receiver.";
     }
 }

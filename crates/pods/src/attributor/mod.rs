@@ -47,6 +47,7 @@ struct Recognized {
     is_current: bool,
     /// Not so if it has merely loaded NCCL, as all do that import PyTorch.
     uses_a_gpu: bool,
+    is_traced: bool,
 }
 
 #[derive(Debug, Default)]
@@ -174,6 +175,12 @@ impl Attributor {
         members
     }
 
+    /// The processes of capture's latest report whose pods ask for traces.
+    pub fn traced(&self) -> Vec<Arc<Process>> {
+        let known = self.recognized.get(&Source::Cuda).into_iter().flat_map(HashMap::values);
+        known.filter(|known| known.is_traced && known.uses_a_gpu).map(|known| known.process.clone()).collect()
+    }
+
     /// Says whether a workload may still run a GPU process, though none runs now.
     pub fn existence(&self) -> impl Fn(&WorkloadKey) -> bool {
         let running = self.index.running();
@@ -186,7 +193,9 @@ impl Attributor {
         let waits =
             self.watching && placement.pod_uid.is_some() && matches!(workload.key, WorkloadKey::Container { .. });
         let workload = (self.admit(&placement) != Admission::Excluded).then(|| workload.into());
-        Recognized { process, workload, unnamed: waits.then_some(placement), is_current: true, uses_a_gpu: false }
+        let is_traced = workload.is_some() && self.index.find(&placement).is_some_and(|(pod, _)| pod.traced);
+        let unnamed = waits.then_some(placement);
+        Recognized { process, workload, unnamed, is_current: true, uses_a_gpu: false, is_traced }
     }
 
     fn pods_changed(&mut self) {

@@ -100,6 +100,8 @@ pub struct Function {
     pub rank: Rank,
     pub(crate) operation: Operation,
     layout: Layout,
+    /// The argument that is its stream. A launch's shape has its own.
+    pub stream: Option<u8>,
     /// Without `_v2`, the symbol takes 32-bit sizes and device pointers.
     widened_in_v2: bool,
 }
@@ -130,7 +132,7 @@ impl Function {
 
     /// How many of its first arguments are read.
     pub(crate) fn arguments_read(&self) -> u8 {
-        self.layout.arguments_read()
+        self.layout.arguments_read().max(self.stream.map_or(0, |argument| argument + 1))
     }
 
     pub fn error_name(&self, code: i32) -> String {
@@ -139,17 +141,22 @@ impl Function {
 
     pub(crate) fn for_kernel(&self) -> types::function {
         let is_runtime = (self.layer() == Layer::Runtime).into();
-        types::function { operation: self.operation as u8, is_runtime, ..self.layout.for_kernel() }
+        let stream = self.stream.map_or(0, |argument| argument + 1);
+        types::function { operation: self.operation as u8, is_runtime, stream, ..self.layout.for_kernel() }
     }
 
     fn new(name: &'static str, operation: Operation, layout: Layout) -> Self {
         let launches = matches!(operation, Operation::KernelLaunch | Operation::GraphLaunch | Operation::Collective);
         let rank = if launches { Rank::Launch } else { Rank::Common };
-        Self { name, operation, layout, rank, hot: false, widened_in_v2: false }
+        Self { name, operation, layout, rank, stream: None, hot: false, widened_in_v2: false }
     }
 
     fn hot(self) -> Self {
         Self { hot: true, ..self }
+    }
+
+    fn on_stream(self, argument: u8) -> Self {
+        Self { stream: Some(argument), ..self }
     }
 
     fn rare(self) -> Self {

@@ -102,8 +102,14 @@ impl Drop for Attachment {
     }
 }
 
+pub(super) fn site_bits(epoch: u16, entry: &Entry) -> u64 {
+    u64::from(epoch) << cookie::COOKIE_EPOCH_SHIFT.0
+        | u64::from(entry.frame_bytes) << cookie::COOKIE_FRAME_SHIFT.0
+        | u64::from(entry.return_slot) << cookie::COOKIE_SLOT_SHIFT.0
+}
+
 /// Each waits for several of the kernel's grace periods, some of which they can share.
-fn close_at_once(mut links: Vec<OwnedFd>) {
+pub(super) fn close_at_once(mut links: Vec<OwnedFd>) {
     const THREADS: usize = 16;
     let share = links.len().div_ceil(THREADS);
     thread::scope(|scope| {
@@ -177,9 +183,7 @@ impl Programs {
             | flag(cookie::COOKIE_SHIM, library.is_shim)
             | flag(cookie::COOKIE_NARROW, site.symbol.narrow)
             | flag(cookie::COOKIE_PER_THREAD, site.symbol.per_thread)
-            | u64::from(epoch) << cookie::COOKIE_EPOCH_SHIFT.0
-            | u64::from(entry.frame_bytes) << cookie::COOKIE_FRAME_SHIFT.0
-            | u64::from(entry.return_slot) << cookie::COOKIE_SLOT_SHIFT.0;
+            | site_bits(epoch, entry);
         let exit = |offset| Probe { offset: site.function_offset + offset, cookie: cookie::COOKIE_EXIT.0.into() };
         Plan {
             entry: Probe { offset: site.function_offset + entry.offset, cookie: bits },

@@ -10,6 +10,7 @@ mod perf_uprobe;
 mod programs;
 mod tables;
 mod task_poll;
+mod windows;
 
 pub use attach::{Attachment, Gap};
 pub use backing_inode::{FileId, FileIdentifier};
@@ -19,6 +20,7 @@ pub use programs::Programs;
 pub use skeletons::capture::types;
 pub use tables::{News, NewsFeed, Tables};
 pub use task_poll::TaskPoll;
+pub use windows::{OperatorProbes, SpanRing, Windows};
 
 #[allow(clippy::undocumented_unsafe_blocks, reason = "generated")]
 mod skeletons {

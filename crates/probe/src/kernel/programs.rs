@@ -18,6 +18,8 @@ use crate::{FUNCTIONS, Feature, Options, Timing};
 const IS_X86: bool = matches!(Architecture::NATIVE, Architecture::X86_64);
 /// For some 4,000 names between two looks.
 const KERNEL_RING_BYTES: u32 = 4 << 20;
+/// For some 10,000 calls between two looks.
+const SPAN_RING_BYTES: u32 = 2 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Mode {
@@ -84,15 +86,21 @@ impl Programs {
         if options.selection.kernel_names {
             open.maps.kernel_ring.set_max_entries(KERNEL_RING_BYTES)?;
         }
+        if options.tracing.is_some() {
+            open.maps.span_ring.set_max_entries(SPAN_RING_BYTES)?;
+        } else {
+            open.maps.scopes.set_max_entries(1)?;
+        }
         // Before Linux 6.1, allocating in a probe is unsafe. Later, a table need take only the memory that it uses.
         if !mode.uses_perf_events() {
-            for table in [&mut open.maps.threads, &mut open.maps.cells, &mut open.maps.objects] {
+            for table in [&mut open.maps.threads, &mut open.maps.cells, &mut open.maps.objects, &mut open.maps.scopes] {
                 table.set_map_flags(libbpf_rs::libbpf_sys::BPF_F_NO_PREALLOC)?;
             }
         }
         open.progs.session.set_autoload(mode == Mode::Sessions);
         open.progs.multi_entry.set_autoload(!mode.uses_perf_events());
         open.progs.multi_return.set_autoload(!mode.uses_perf_events());
+        open.progs.operator_entry.set_autoload(!mode.uses_perf_events());
         open.progs.single_entry.set_autoload(mode == Mode::PerfEvents);
         open.progs.entry_template.set_autoload(mode == Mode::PerfEventsWithoutCookies);
         open.progs.single_return.set_autoload(mode.uses_perf_events());

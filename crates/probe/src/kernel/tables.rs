@@ -1,6 +1,7 @@
 //! Reads and prunes the tables that the programs fill.
 
 use std::os::fd::{AsFd, AsRawFd};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc;
 use std::{io, ptr};
 
@@ -69,9 +70,7 @@ impl Tables {
     pub fn set_muted(&self, (tgid, generation): (u32, u32), muted: bool) -> Result<(), Error> {
         let key = [tgid.to_ne_bytes(), generation.to_ne_bytes()].concat();
         if muted { self.muted.update(&key, &[1], MapFlags::ANY) } else { self.muted.delete(&key) }?;
-        let (first, mut version) = ([0; 4], [0; 8]);
-        self.versions.lookup_into(&first, &mut version, MapFlags::ANY)?;
-        Ok(self.versions.update(&first, &u64::from_ne_bytes(version).wrapping_add(1).to_ne_bytes(), MapFlags::ANY)?)
+        announce_orders(&self.versions)
     }
 
     pub fn lost(&self, kind: loss) -> Result<u64, Error> {
@@ -95,6 +94,13 @@ impl Tables {
         })?;
         Ok(NewsFeed { rings: builder.build()?, received })
     }
+}
+
+/// Has every thread look up again whether it is muted or traced. Two of the agent's threads do this, and no number
+/// may come twice.
+pub(super) fn announce_orders(versions: &MapHandle) -> Result<(), Error> {
+    static NEXT: AtomicU64 = AtomicU64::new(1);
+    Ok(versions.update(&[0; 4], &NEXT.fetch_add(1, Ordering::Relaxed).to_ne_bytes(), MapFlags::ANY)?)
 }
 
 pub enum News {

@@ -12,8 +12,6 @@ use object::read::elf::FileHeader;
 
 /// Tables above this are refused. PyTorch's are under a quarter of it.
 const LARGEST_TABLE: u64 = 512 << 20;
-const PREFIXES: [&[u8]; 3] = [b"cu", b"__cudaGet", b"nccl"];
-const LONGEST_NAME: usize = 64;
 const LONGEST_MANGLED_NAME: usize = 4096;
 const LONGEST_FUNCTION: u64 = 64 << 10;
 /// A multiple of a symbol's size.
@@ -34,6 +32,12 @@ pub struct Elf<'a> {
     file: &'a File,
     sections: Vec<SectionHeader64<LE>>,
     section_names: usize,
+}
+
+pub struct Search {
+    pub prefixes: &'static [&'static [u8]],
+    pub longest_name: usize,
+    pub most: usize,
 }
 
 /// A function that the file defines.
@@ -63,18 +67,21 @@ impl<'a> Elf<'a> {
         Ok(Some(Self { architecture, file, sections, section_names: header.e_shstrndx(LE).into() }))
     }
 
-    /// The functions whose names start with one of [`PREFIXES`] and have a `meaning`. Static linking leaves them in `.symtab` only.
-    pub fn functions<T: Clone>(&self, meaning: impl Fn(&[u8]) -> Option<T>) -> io::Result<Vec<Definition<T>>> {
-        const MOST: usize = 2048;
+    /// The functions whose names fit `search` and have a `meaning`. Static linking leaves them in `.symtab` only.
+    pub fn functions<T: Clone>(
+        &self,
+        &Search { prefixes, longest_name, most }: &Search,
+        meaning: impl Fn(&[u8]) -> Option<T>,
+    ) -> io::Result<Vec<Definition<T>>> {
         let mut found = Vec::new();
         for (symbols, names) in self.symbol_tables() {
             let mut wanted = HashMap::new();
             // A linker may store one name as the tail of another, so a name can start anywhere.
-            self.read_table(names, LONGEST_NAME, |base, chunk| {
-                for start in PREFIXES.into_iter().flat_map(|prefix| memchr::memmem::find_iter(chunk, prefix)) {
-                    let rest = &chunk[start..chunk.len().min(start + LONGEST_NAME)];
+            self.read_table(names, longest_name, |base, chunk| {
+                for start in prefixes.iter().flat_map(|prefix| memchr::memmem::find_iter(chunk, prefix)) {
+                    let rest = &chunk[start..chunk.len().min(start + longest_name)];
                     let known = memchr::memchr(0, rest).and_then(|end| meaning(&rest[..end]));
-                    wanted.extend(known.filter(|_| wanted.len() < MOST).map(|known| (base + start as u64, known)));
+                    wanted.extend(known.filter(|_| wanted.len() < most).map(|known| (base + start as u64, known)));
                 }
             })?;
             if wanted.is_empty() {
@@ -85,7 +92,7 @@ impl<'a> Elf<'a> {
                     let meaning = wanted.get(&symbol.st_name.get(LE).into())?.clone();
                     Some(Definition { meaning, file_offset: self.code_offset(symbol)?, size: symbol.st_size.get(LE) })
                 });
-                found.extend(defined.take(MOST - found.len()));
+                found.extend(defined.take(most - found.len()));
             })?;
         }
         Ok(found)

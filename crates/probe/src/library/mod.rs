@@ -3,6 +3,7 @@
 mod arm64;
 mod elf;
 mod open;
+mod operators;
 mod site;
 #[cfg(test)]
 mod tests;
@@ -12,12 +13,15 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use self::elf::Search;
 pub use self::elf::{Architecture, Elf};
 pub use self::open::{MappedFile, Stamp};
+pub use self::operators::{Operator, operators};
 pub use self::site::{Entry, Returns};
 use crate::functions::Symbol;
 use crate::{Layer, Selection};
 
+const SEARCH: Search = Search { prefixes: &[b"cu", b"__cudaGet", b"nccl"], longest_name: 64, most: 2048 };
 /// Defined by NVIDIA's runtime, its driver and NCCL, and not by the libraries that wrap them.
 const NVIDIA_MARKERS: [&[u8]; 3] = [b"cudaGetExportTable", b"cudbgGetAPIVersion", b"ncclResetDebugInit"];
 const NVIDIA_NAMES: [&[u8]; 3] = [b"libcudart", b"libcuda.so", b"libnccl.so"];
@@ -58,7 +62,7 @@ impl Library {
     pub fn examine(elf: &Elf, path: &Path, selection: Selection) -> io::Result<Option<Self>> {
         let meaning =
             |name: &[u8]| if NVIDIA_MARKERS.contains(&name) { Some(None) } else { Symbol::named(name).map(Some) };
-        let mut functions = elf.functions(meaning)?;
+        let mut functions = elf.functions(&SEARCH, meaning)?;
         let is_shim = functions.iter().all(|function| function.meaning.is_some());
         // A function is in both symbol tables, and a linker may fold two into one.
         functions.retain(|function| function.meaning.is_some());
@@ -70,13 +74,11 @@ impl Library {
             let Some(symbol) = function.meaning.filter(|symbol| selection.includes(symbol.function())) else {
                 continue;
             };
-            let code = elf.code(function)?;
-            let (emulated, first) = match elf.architecture {
-                Architecture::X86_64 => (x86::emulated_site(&code), Entry::first(Returns::Trampoline)),
-                Architecture::Arm64 => {
-                    (arm64::emulated_site(&code, symbol.function().arguments_read()), Entry::first(Returns::Unseen))
-                }
-            };
+            let emulated = emulated_site(elf.architecture, &elf.code(function)?, symbol.function().arguments_read());
+            let first = Entry::first(match elf.architecture {
+                Architecture::X86_64 => Returns::Trampoline,
+                Architecture::Arm64 => Returns::Unseen,
+            });
             sites.push(Site { symbol, function_offset: function.file_offset, emulated, first });
         }
         sites.sort_by_key(|site| (site.symbol.rank(), site.symbol.narrow, &site.symbol.name));
@@ -84,6 +86,13 @@ impl Library {
         let is_nccl = may_be_timed && sites.iter().any(|site| site.symbol.function().layer() == Layer::Nccl);
         let nccl = is_nccl.then(|| elf.version_after(b"NCCL version ")).transpose()?;
         Ok((!sites.is_empty()).then_some(Self { sites, is_shim, may_be_timed, nccl }))
+    }
+}
+
+fn emulated_site(architecture: Architecture, code: &[u8], arguments_read: u8) -> Option<Entry> {
+    match architecture {
+        Architecture::X86_64 => x86::emulated_site(code),
+        Architecture::Arm64 => arm64::emulated_site(code, arguments_read),
     }
 }
 

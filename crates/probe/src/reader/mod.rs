@@ -1,10 +1,12 @@
 //! Reads what the kernel has summed, reports its growth, and clears up after processes that have gone.
 
-mod errand;
 mod kernels;
 mod placement;
+mod recording;
 mod samples;
+mod spans;
 mod symbols;
+mod traces;
 mod tracked;
 mod visibility;
 
@@ -15,12 +17,14 @@ use rustix::time::{ClockId, clock_gettime};
 use warpwatch_model::{Admission, Attributes, Loss, Metric, Process, Report, Sample, Source, keys};
 use warpwatch_process::ProcRoot;
 
-use self::errand::Errands;
 use self::samples::Sampler;
+use self::traces::Traces;
 use self::tracked::Tracked;
 use self::visibility::Visibility;
+use crate::errand::{Errands, ProcessId};
 use crate::kernel::types::{announcement, cell, cell_key, loss, process, process_key};
 use crate::kernel::{Error, News, NewsFeed, Tables};
+use crate::tracer::{Tracer, monotonic_nanos};
 use crate::{Admit, Hints, Options};
 
 const LOSSES: [(loss, Loss); 5] = [
@@ -30,8 +34,6 @@ const LOSSES: [(loss, Loss); 5] = [
     (loss::LOSS_UNREADABLE_ARGUMENTS, Loss::UnreadableArguments),
     (loss::LOSS_HANDLE_TABLE, Loss::HandleTable),
 ];
-
-type ProcessId = (u32, u32);
 
 fn id(key: process_key) -> ProcessId {
     (key.tgid, key.generation)
@@ -49,10 +51,12 @@ pub struct Reader {
     lost: [u64; LOSSES.len()],
     visibilities: Errands<u32, Option<Visibility>>,
     symbols: Errands<(u32, Vec<u64>), symbols::Names>,
+    pub tracer: Option<Tracer>,
+    pub traces: Traces,
 }
 
 impl Reader {
-    pub fn new(tables: Tables, options: &Options, admit: Admit) -> Result<Self, Error> {
+    pub fn new(tables: Tables, tracer: Option<Tracer>, options: &Options, admit: Admit) -> Result<Self, Error> {
         let (proc, other_proc) = (options.proc.clone(), options.proc.clone());
         let boot = clock_gettime(ClockId::Boottime);
         let began = (boot.tv_sec as u64 * 1000 + boot.tv_nsec as u64 / 1_000_000)
@@ -69,6 +73,8 @@ impl Reader {
             lost: Default::default(),
             visibilities: Errands::start("visibility", move |pid| Visibility::read(&proc, pid, began))?,
             symbols: Errands::start("kernel-names", move |(pid, handles)| symbols::name(&other_proc, pid, handles))?,
+            tracer,
+            traces: Traces::default(),
         })
     }
 
@@ -84,6 +90,9 @@ impl Reader {
                 }
                 News::Kernel(news, name) => self.tracked.entry(id(news.process)).or_default().kernels.hear(&news, name),
             }
+        }
+        if let Some(tracer) = &self.tracer {
+            tracer.messages()?.for_each(|message| self.traces.hear(message, &mut self.tracked));
         }
         Ok(())
     }
@@ -110,15 +119,16 @@ impl Reader {
         for (table, entries) in [("processes", running.len()), ("counters", cells), ("allocations", allocations)] {
             report.node.push(Sample::new(Metric::TableEntries, Attributes::of(keys::TABLE, table), entries));
         }
-        self.tracked.retain(|id, tracked| {
+        for (id, tracked) in &mut self.tracked {
             let ended = has_ended(id, tracked, &running);
             match tracked.take_samples(hints, ended, &mut self.sampler) {
                 Some(samples) => report.processes.push(samples),
                 None if ended => report.node.push(Loss::UnidentifiedProcess.sample(1)),
                 None => {}
             }
-            !ended
-        });
+        }
+        self.traces.finish(&mut self.tracked, hints, |id, tracked| has_ended(id, tracked, &running));
+        self.tracked.retain(|id, tracked| !has_ended(id, tracked, &running));
         Ok(report)
     }
 
@@ -148,8 +158,7 @@ impl Reader {
     }
 
     fn find_pending_calls(&mut self) -> Result<(), Error> {
-        let now = clock_gettime(ClockId::Monotonic);
-        let now = now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64;
+        let now = monotonic_nanos();
         Ok(self.tables.threads(|thread| {
             if let Some(tracked) = self.tracked.get_mut(&id(thread.process)).filter(|_| thread.call.started_ns != 0) {
                 tracked.see_pending(thread.call.device, now.saturating_sub(thread.call.started_ns));
@@ -158,7 +167,7 @@ impl Reader {
     }
 
     fn run_errands(&mut self) -> Result<(), Error> {
-        if self.sampler.names_kernels {
+        if self.sampler.names_kernels || self.tracer.is_some() {
             // The names of the kernels that were just seen were sent before their launches.
             self.take_news()?;
             for (id, tracked) in &mut self.tracked {

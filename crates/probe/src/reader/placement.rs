@@ -47,6 +47,11 @@ impl Placement {
         &self.settled.insert(settled).1
     }
 
+    /// What was last settled for an ordinal.
+    pub fn of(&self, ordinal: u8) -> Option<Attributes> {
+        self.settled.as_ref()?.1.get(&ordinal).cloned()
+    }
+
     fn decide(&mut self, pid: u32, hints: &Hints, may_wait: bool) -> BTreeMap<u8, Attributes> {
         let gpus = &hints.gpus;
         if let Some(listed) = gpus.by_pid.get(&pid) {

@@ -65,7 +65,7 @@ impl Sampler {
                 Sample::new(Metric::Copies, self.with(device, keys::MEMCPY_KIND, kind), sizes)
             })),
             series::SERIES_DURATION => {
-                let copy_kind = (counter.subject as usize).checked_sub(1).and_then(|kind| COPY_KINDS.get(kind));
+                let copy_kind = copy_kind_name(counter.subject);
                 let seconds = Histogram::of(bucket, growth.count, growth.sum as f64 / 1e9);
                 let attributes = copy_kind.map(|kind| self.with(&named, keys::MEMCPY_KIND, kind)).unwrap_or(named);
                 samples.push(Sample::new(Metric::CallDuration, attributes, seconds));
@@ -78,7 +78,7 @@ impl Sampler {
             series::SERIES_ALLOCATED_ON_HOST => samples.push(sum(Metric::HostAllocatedBytes)),
             series::SERIES_FREED => samples.push(sum(Metric::FreedBytes)),
             series::SERIES_NCCL => {
-                let attributes = of_collective(device, function, counter);
+                let attributes = of_collective(device, function, counter.subject, counter.index);
                 samples.push(Sample::new(Metric::NcclCalls, attributes.clone(), growth.count));
                 samples.push(Sample::new(Metric::NcclBytes, attributes, growth.sum));
             }
@@ -102,11 +102,16 @@ fn of_operation(device: &Attributes, function: &Function) -> Attributes {
     device.clone().with(keys::NCCL_OPERATION, function.name.trim_end_matches("Config"))
 }
 
-fn of_collective(device: &Attributes, function: &Function, counter: &Counter) -> Attributes {
-    let hash = counter.subject >> packing::RANKS_BITS.0;
-    let ranks = (counter.subject ^ hash << packing::RANKS_BITS.0) as u32;
+/// The kernel gives one more than the kind, or zero.
+pub fn copy_kind_name(number: u64) -> Option<&'static str> {
+    COPY_KINDS.get(number.checked_sub(1)? as usize).copied()
+}
+
+pub fn of_collective(device: &Attributes, function: &Function, communicator: u64, rank: i32) -> Attributes {
+    let hash = communicator >> packing::RANKS_BITS.0;
+    let ranks = (communicator ^ hash << packing::RANKS_BITS.0) as u32;
     of_operation(device, function)
         .with_optional(keys::NCCL_COMMUNICATOR, (hash != 0).then(|| format!("{hash:010x}")))
-        .with_optional(keys::NCCL_RANK, u32::try_from(counter.index).ok())
+        .with_optional(keys::NCCL_RANK, u32::try_from(rank).ok())
         .with_optional(keys::NCCL_RANKS, (ranks != 0).then_some(ranks))
 }

@@ -13,7 +13,7 @@ use std::io::{self, IsTerminal};
 use std::time::Duration;
 
 use serde::Serialize;
-use warpwatch_model::{AttributeValue, Source, keys};
+use warpwatch_model::{AttributeValue, Source, is_pod_named};
 
 use self::remarks::{about_node, remarks, summary};
 use crate::view::{Gpu, View, Workload, mean};
@@ -94,13 +94,7 @@ impl Options {
     }
 
     fn includes(&self, workload: &Workload) -> bool {
-        let is_named = |wanted: &str| {
-            let own = |key| workload.labels.text(key).unwrap_or_default();
-            let (namespace, pod) = (own(keys::NAMESPACE_NAME), own(keys::POD_NAME));
-            // The second is how kubectl writes it.
-            let forms = [pod, &format!("pod/{pod}"), &format!("{namespace}/{pod}"), own(keys::POD_UID), &workload.name];
-            forms.contains(&wanted)
-        };
+        let is_named = |wanted: &str| is_pod_named(&workload.labels, wanted) || workload.name == wanted;
         self.pod.as_deref().is_none_or(is_named)
             && self.pid.is_none_or(|pid| workload.processes.iter().any(|process| process.pid == pid))
     }

@@ -2,21 +2,18 @@
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
 
 use tokio::sync::{Notify, oneshot};
-use tokio::time::sleep;
-use tracing::{info, warn};
-use warpwatch_export::otlp::{Destination, LogExporter};
-use warpwatch_model::{Event, Metric, Report, Source, Status};
+use tracing::warn;
+use warpwatch_export::otlp::{Destination, LogExporter, Signal};
+use warpwatch_model::{Event, Metric};
 use warpwatch_terminal::text::without_control_characters;
 
+use super::delivery::Delivery;
 use super::hub::Hub;
 
 const MOST_WAITING: usize = 1024;
 const MOST_LOGGED_AT_ONCE: usize = 8;
-const FIRST_PAUSE: Duration = Duration::from_secs(2);
-const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct EventQueue {
@@ -49,33 +46,17 @@ pub fn log(events: &[Event]) {
 }
 
 /// Sends each event as soon as it has come, and what is left once more when the agent stops.
-pub async fn push(hub: Arc<Hub>, destination: Destination, mut stop: oneshot::Receiver<()>) {
+pub async fn push(hub: Arc<Hub>, destination: Destination, stop: oneshot::Receiver<()>) {
     let Some(queue) = &hub.events else { return };
-    let (mut exporter, mut status, mut pause) = (LogExporter::new(destination), Status::Up, None);
-    let mut stopping = false;
-    while !stopping {
-        tokio::select! {
-            _ = &mut stop => stopping = true,
-            () = queue.added.notified(), if pause.is_none() => {}
-            () = sleep(pause.unwrap_or_default()), if pause.is_some() => {}
-        }
+    let mut exporter = LogExporter::new(destination);
+    let mut delivery = Delivery::new(Signal::Logs, Metric::ExportedLogRecords, stop);
+    while delivery.is_due(&queue.added).await {
         let events = Vec::from(queue.lock().clone());
         if events.is_empty() {
             continue;
         }
         let outcome = exporter.export(&hub.node(), &events).await;
         queue.lock().drain(..events.len() - outcome.failed as usize);
-        hub.record(Report { node: outcome.samples(Metric::ExportedLogRecords).into(), ..Report::new(Source::Otlp) });
-        let longer = pause.map_or(FIRST_PAUSE, |pause: Duration| LONGEST_PAUSE.min(pause * 2));
-        pause = (outcome.failed > 0).then(|| longer.max(outcome.pause));
-        // Not the `otlp` source's status: many receivers take metrics and no logs.
-        match &outcome.status {
-            same if *same == status => {}
-            Status::Up => info!("log records are delivered again"),
-            Status::Down(reason) => {
-                warn!("log records are not delivered: {reason}; OTEL_LOGS_EXPORTER=none sends none")
-            }
-        }
-        status = outcome.status;
+        delivery.book(&hub, outcome);
     }
 }

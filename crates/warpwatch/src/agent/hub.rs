@@ -14,6 +14,7 @@ use warpwatch_pods::{Attributor, Listing, NodeInfo, PodEvent};
 use warpwatch_probe::{Gpus, Hints};
 
 use super::events::{self, EventQueue};
+use super::traces::TraceQueue;
 use crate::settings::Settings;
 
 /// Nothing that can block happens while it is locked.
@@ -23,6 +24,8 @@ pub struct Hub {
     compat: Mutex<Compat>,
     /// `None` where no logs are pushed.
     pub events: Option<EventQueue>,
+    /// `None` where no traces are pushed.
+    pub traces: Option<TraceQueue>,
 }
 
 struct State {
@@ -59,7 +62,8 @@ impl Hub {
             stated: settings.node.clone(),
         });
         let compat = Compat::new(&settings.profiles).into();
-        Self { state, compat, events: settings.otlp_logs.is_some().then(EventQueue::default) }
+        let events = settings.otlp_logs.is_some().then(EventQueue::default);
+        Self { state, compat, events, traces: settings.otlp_traces.is_some().then(TraceQueue::default) }
     }
 
     pub fn report(&self, mut report: Report, status: &Status) {
@@ -71,7 +75,7 @@ impl Hub {
         let events: Vec<Event> = events.into_iter().map(|event| self.lock().attributor.name_workloads(event)).collect();
         events::log(&events);
         if let Some(refused @ 1..) = self.events.as_ref().map(|queue| queue.add(events)) {
-            self.lock().ledger.lose(Loss::EventLimit, refused);
+            self.lose(Loss::EventLimit, refused);
         }
     }
 
@@ -84,6 +88,21 @@ impl Hub {
 
     pub fn node(&self) -> Attributes {
         self.lock().ledger.node().clone()
+    }
+
+    pub fn traced(&self) -> Vec<Arc<Process>> {
+        self.lock().attributor.traced()
+    }
+
+    /// That of the process's workload, unless it is excluded.
+    pub fn resource_of(&self, process: &Process) -> Option<Attributes> {
+        let state = self.lock();
+        let resource = state.ledger.node().overlaid(&state.attributor.workload(process).attributes);
+        (state.attributor.admission(process) != Admission::Excluded).then_some(resource)
+    }
+
+    pub fn lose(&self, loss: Loss, count: usize) {
+        self.lock().ledger.lose(loss, count);
     }
 
     pub fn set_status(&self, source: Source, status: &Status) {

@@ -1,12 +1,14 @@
 //! Starts the sources and the sinks, and stops them in the order that loses nothing.
 
 mod cluster;
+mod delivery;
 mod events;
 mod http;
 mod hub;
 mod push;
 mod scrapers;
 mod sources;
+mod traces;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -40,7 +42,7 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
         let listener = http::bind(address).await.with_context(|| format!("--listen: cannot listen on {address}"))?;
         info!("listening on http://{}", listener.local_addr()?);
         tokio::spawn(http::serve(listener, hub.clone(), settings.cgroups.clone()));
-    } else if settings.otlp.is_none() {
+    } else if settings.otlp.is_none() && settings.otlp_traces.is_none() {
         warn!("nothing is exported: --listen is off and OTEL_EXPORTER_OTLP_ENDPOINT is not set");
     }
     let kubelet =
@@ -50,10 +52,12 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     let host = settings.host.map(|options| SourceThread::host(hub.clone(), options)).transpose()?;
     let drm = SourceThread::drm(hub.clone(), settings.devices.clone())?;
     let mut nvml = SourceThread::nvml(hub.clone(), settings.devices, settings.exit_if_nvml_fails_for)?;
-    let ((stop_metrics, metrics_stopped), (stop_logs, logs_stopped)) = (oneshot::channel(), oneshot::channel());
+    let [(stop_metrics, metrics_stopped), (stop_logs, logs_stopped), (stop_traces, traces_stopped)] =
+        std::array::from_fn(|_| oneshot::channel());
     let pushing = [
         settings.otlp.map(|otlp| tokio::spawn(push::run(hub.clone(), otlp, metrics_stopped))),
         settings.otlp_logs.map(|logs| tokio::spawn(events::push(hub.clone(), logs, logs_stopped))),
+        settings.otlp_traces.map(|spans| tokio::spawn(traces::push(hub.clone(), spans, traces_stopped))),
     ];
 
     let mut outcome = Ok(());
@@ -70,7 +74,7 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     let last_reports = [cuda, Some(nvml), Some(drm), host].map(|source| source.map(SourceThread::finish));
     let _ = timeout(LAST_REPORT_LIMIT, join_all(last_reports.into_iter().flatten())).await;
     hub.keep_house(true);
-    drop((stop_metrics, stop_logs));
+    drop((stop_metrics, stop_logs, stop_traces));
     if timeout(LAST_EXPORT_LIMIT, join_all(pushing.into_iter().flatten())).await.is_err() {
         warn!("the last export did not end within {LAST_EXPORT_LIMIT:?}");
     }
@@ -93,7 +97,7 @@ async fn keep_house(hub: &Hub) {
 }
 
 /// Each CPU, each probed file and, without uprobe_multi, each probe takes a descriptor.
-fn raise_descriptor_limit() {
+pub fn raise_descriptor_limit() {
     let limit = rustix::process::getrlimit(Resource::Nofile);
     let _ = rustix::process::setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
 }

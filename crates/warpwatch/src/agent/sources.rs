@@ -13,6 +13,7 @@ use warpwatch_model::{Report, Source, Status};
 use warpwatch_probe::{Capture, Hints};
 
 use super::hub::Hub;
+use super::traces::Dispatcher;
 
 const PERIOD: Duration = Duration::from_secs(1);
 /// How often within a period capture takes note of new processes.
@@ -58,12 +59,13 @@ impl SourceThread {
                 Ok(capture) => capture,
                 Err(error) => return hub.set_status(Source::Cuda, &Status::Down(error.to_string())),
             };
-            let mut stopping = false;
+            let (mut stopping, mut dispatcher) = (false, Dispatcher::default());
             loop {
                 match capture.report(Hints { stopping, ..hub.hints() }) {
                     Ok((report, status)) => hub.report(report, &status),
                     Err(error) => hub.report(Report::new(Source::Cuda), &Status::Down(error.to_string())),
                 }
+                dispatcher.dispatch(&hub, &mut capture);
                 if stopping {
                     return capture.detach(farewell);
                 }

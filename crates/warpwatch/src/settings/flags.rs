@@ -65,6 +65,12 @@ flags! {
         "Which calls get a return probe, for durations, errors and allocations. sampled: all but the hot ones, and from Linux 6.13 one in 32 of those";
     KERNEL_NAMES = "kernel-names" "N", [], "0",
         "Count the launches of each workload's N busiest kernels by name, and the rest as other. At most 100";
+    TRACE_WINDOW = "trace-window" "TIME", [], "1s",
+        "For how long at a time the calls of a pod with the label warpwatch.io/trace=calls are recorded. From 10ms to 1m";
+    TRACE_PERIOD = "trace-period" "TIME", [], "1m",
+        "From the start of one such window to that of the next. At least 1s, and longer than the window";
+    TRACE_SPANS = "trace-spans" "N", [], "10000; 200000 for warpwatch trace",
+        "The most spans in one window of one process. At most 1000000";
     ALLOW_SINGLE_STEP = "allow-single-step" "on|off", [], "off",
         "Also probe functions that have no instruction which the kernel emulates, at several times the cost, and on arm64 at a risk to the workload";
     PROBE_LINGER = "probe-linger" "TIME", [], "5m",

@@ -14,10 +14,13 @@ use warpwatch_export::otlp;
 use warpwatch_model::settings::{BadSettings, Given, Reader, boolean, pairs};
 use warpwatch_model::{Attributes, LedgerLimits, keys};
 use warpwatch_pods::{MetadataKey, Pattern};
-use warpwatch_probe::{Api, Selection, Timing};
+use warpwatch_probe::{Api, Selection, Timing, Tracing};
 use warpwatch_process::ProcRoot;
 
 use self::flags::Flag;
+
+/// All traced processes of a node share this many in each window, and as many may wait for the receiver.
+pub const MOST_SPANS_AT_ONCE: u32 = 100_000;
 
 #[derive(Debug)]
 pub struct Settings {
@@ -38,6 +41,9 @@ pub struct Settings {
     pub limits: LedgerLimits,
     pub otlp: Option<otlp::Settings>,
     pub otlp_logs: Option<otlp::Destination>,
+    pub otlp_traces: Option<otlp::Destination>,
+    /// As the user stated it, since `warpwatch trace` has a default of its own.
+    pub trace_spans: Option<u32>,
     pub log_level: LevelFilter,
 }
 
@@ -76,6 +82,11 @@ impl Settings {
         let default_limits = LedgerLimits::default();
         let profiles = given.get(flags::COMPAT, values::profiles).unwrap_or_default();
         assume_defaults_of(&profiles, &mut given.reader);
+        let kubernetes =
+            given.get(flags::KUBERNETES, values::switch_or_auto).flatten().unwrap_or(in_a_pod || has_kubeconfig);
+        let otlp_traces = otlp::Destination::read(&mut given.reader, otlp::Signal::Traces);
+        let trace_spans = given.get(flags::TRACE_SPANS, values::trace_spans);
+        let tracing = tracing(&mut given, trace_spans);
 
         let settings = Self {
             listen: given
@@ -92,10 +103,7 @@ impl Settings {
             },
             pod_resources_socket: given
                 .get(flags::POD_RESOURCES_SOCKET, |text| Ok(text.trim_start_matches("unix://").into())),
-            kubernetes: given
-                .get(flags::KUBERNETES, values::switch_or_auto)
-                .flatten()
-                .unwrap_or(in_a_pod || has_kubeconfig),
+            kubernetes,
             profiles,
             cuda: given.get(flags::CUDA, values::switch_or_auto).flatten().unwrap_or(true),
             probe: warpwatch_probe::Options {
@@ -109,6 +117,7 @@ impl Settings {
                 allow_single_step: given.get(flags::ALLOW_SINGLE_STEP, boolean).unwrap_or(false),
                 linger: given.get(flags::PROBE_LINGER, values::time).unwrap_or(Duration::from_secs(300)),
                 disabled: given.get(flags::DISABLE_KERNEL_FEATURES, values::features).unwrap_or_default(),
+                tracing: (kubernetes && otlp_traces.is_some()).then_some(tracing),
             },
             host: given.get(flags::HOST_METRICS, boolean).unwrap_or(false).then(|| warpwatch_host::Options {
                 proc_root: proc.path().into(),
@@ -132,10 +141,22 @@ impl Settings {
             },
             otlp: otlp::Settings::read(&mut given.reader),
             otlp_logs: otlp::Destination::read(&mut given.reader, otlp::Signal::Logs),
+            otlp_traces,
+            trace_spans,
             log_level: given.get(flags::LOG_LEVEL, values::log_level).unwrap_or(LevelFilter::INFO),
         };
         given.reader.finish().map(|()| settings)
     }
+}
+
+fn tracing(given: &mut Sources, most_spans: Option<u32>) -> Tracing {
+    let window = given.get(flags::TRACE_WINDOW, values::trace_window).unwrap_or(Duration::from_secs(1));
+    let period = given.get(flags::TRACE_PERIOD, values::trace_period).unwrap_or(Duration::from_secs(60));
+    if period <= window {
+        given.reader.complain("--trace-period", &format!("{period:?} is not longer than the window of {window:?}"));
+    }
+    let most_spans = most_spans.unwrap_or(10_000);
+    Tracing { window, period: Some(period), most_spans, most_spans_at_once: MOST_SPANS_AT_ONCE }
 }
 
 /// What the other tools do without being asked.
@@ -223,6 +244,25 @@ mod tests {
         assert!(read("", &[("KUBECONFIG", "/k")]).unwrap().kubernetes);
         assert!(read("", &[("KUBERNETES_SERVICE_HOST", "h")]).unwrap().kubernetes);
         assert!(!read("--kubernetes off", &[("KUBECONFIG", "/k")]).unwrap().kubernetes);
+    }
+
+    #[test]
+    fn tracing_needs_pods_a_receiver_and_a_pause_between_windows() {
+        let endpoint = ("OTEL_EXPORTER_OTLP_ENDPOINT", "http://collector:4317");
+        let tracing = |arguments, variables: &[_]| read(arguments, variables).unwrap().probe.tracing;
+        let chosen =
+            tracing("--kubernetes on --trace-window 250ms --trace-period 30 --trace-spans 20,000", &[endpoint]);
+        let (window, period) = (Duration::from_millis(250), Some(Duration::from_secs(30)));
+        assert_eq!(chosen, Some(Tracing { window, period, most_spans: 20_000, most_spans_at_once: 100_000 }));
+        assert_eq!([tracing("", &[endpoint]), tracing("--kubernetes on", &[])], [None, None]);
+        assert_eq!(tracing("--kubernetes on", &[endpoint, ("OTEL_TRACES_EXPORTER", "none")]), None);
+        for (arguments, problem) in [
+            ("--trace-window 5s --trace-period 5s", "--trace-period: 5s is not longer than the window of 5s"),
+            ("--trace-window 0", "--trace-window: \"0\" is not a time from 10ms to 1m"),
+            ("--trace-spans 1.5", "--trace-spans: \"1.5\" is not a number from 1 to 1000000"),
+        ] {
+            assert_eq!(read(arguments, &[]).unwrap_err().0, [problem]);
+        }
     }
 
     #[test]

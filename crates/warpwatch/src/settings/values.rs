@@ -1,6 +1,7 @@
 //! Parsers for the values that flags take.
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -91,6 +92,33 @@ pub fn retention(text: &str) -> Result<Duration, String> {
 pub fn watching_time(text: &str) -> Result<Duration, String> {
     let is_sensible = |time: &Duration| (Duration::from_secs(2)..=Duration::from_secs(3600)).contains(time);
     time(text).ok().filter(is_sensible).ok_or_else(|| "give a time from 2s to 1h, such as 10s".into())
+}
+
+pub fn trace_window(text: &str) -> Result<Duration, String> {
+    time_within(text, Duration::from_millis(10)..=Duration::from_secs(60), "10ms to 1m")
+}
+
+pub fn trace_period(text: &str) -> Result<Duration, String> {
+    time_within(text, Duration::from_secs(1)..=Duration::from_secs(24 * 3600), "1s to 24h")
+}
+
+pub fn tracing_time(text: &str) -> Result<Duration, String> {
+    time_within(text, Duration::from_millis(10)..=Duration::from_secs(3600), "10ms to 1h")
+}
+
+fn time_within(text: &str, range: RangeInclusive<Duration>, in_words: &str) -> Result<Duration, String> {
+    time(text).ok().filter(|time| range.contains(time)).ok_or_else(|| format!("{text:?} is not a time from {in_words}"))
+}
+
+/// helm writes a million as 1e+06.
+pub fn trace_spans(text: &str) -> Result<u32, String> {
+    let count =
+        text.replace([',', '_'], "").parse::<f64>().ok().filter(|it| it.fract() == 0.0 && (1.0..=1e6).contains(it));
+    count.map(|count| count as u32).ok_or_else(|| format!("{text:?} is not a number from 1 to 1000000"))
+}
+
+pub fn pod(text: &str) -> Result<String, String> {
+    Some(text.trim().to_owned()).filter(|pod| !pod.is_empty()).ok_or_else(|| "give NAMESPACE/NAME".into())
 }
 
 pub fn directory(text: &str) -> Result<PathBuf, String> {

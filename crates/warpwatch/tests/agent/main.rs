@@ -17,6 +17,7 @@ mod privileges;
 mod safety;
 mod timing;
 mod top;
+mod trace;
 
 use std::path::{Path, PathBuf};
 

@@ -36,6 +36,7 @@ fn values_reach_the_pod_and_typos_are_refused() {
          --set agent.timing=off,agent.cuda=false,kubeletRoot=/var/lib/k0s/kubelet/,nodeSelector.gpu=true,image.tag=7 \
          --set agent.commandLines=true,agent.hostMetrics=true,nvidia.migMonitor=true,nvidia.restartAfter=90 \
          --set agent.compat={dcgm,ingero},agent.kernelNames=20,agent.cudaApi=driver \
+         --set agent.traceWindow=250ms,agent.tracePeriod=30,agent.traceSpans=1000000 \
          --set extraEnv[0].name=WARPWATCH_HOST_ROOT,extraEnv[0].value=/",
     );
     assert_eq!(secured["spec"]["runtimeClassName"], "nvidia");
@@ -53,6 +54,9 @@ fn values_reach_the_pod_and_typos_are_refused() {
         ("WARPWATCH_COMPAT", "dcgm,ingero"),
         ("WARPWATCH_KERNEL_NAMES", "20"),
         ("WARPWATCH_CUDA_API", "driver"),
+        ("WARPWATCH_TRACE_WINDOW", "250ms"),
+        ("WARPWATCH_TRACE_PERIOD", "30"),
+        ("WARPWATCH_TRACE_SPANS", "1000000"),
         ("WARPWATCH_EXIT_IF_NVML_FAILS_FOR", "90"),
         ("NVIDIA_MIG_MONITOR_DEVICES", "all"),
         ("WARPWATCH_HOST_ROOT", "/"),

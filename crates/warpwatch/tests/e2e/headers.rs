@@ -1,6 +1,6 @@
 //! What the simulator and the agent assume, against NVIDIA's headers.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
 use std::process::Command;
@@ -31,6 +31,35 @@ fn every_error_code_has_the_name_that_the_headers_give_it() {
         });
         assert!(constants.clone().count() > 90);
         constants.for_each(|(name, code)| assert_eq!(function.error_name(code), name));
+    }
+}
+
+#[test]
+fn each_stream_is_read_from_the_argument_that_all_headers_declare_it_in() {
+    let folders = [installed::runtimes(), [installed::nccl(), installed::cuda_toolkit().join("lib/any")]].concat();
+    let headers = (folders.iter().map(|library| library.ancestors().nth(2).unwrap().join("include")))
+        .flat_map(|folder| ["cuda.h", "cuda_runtime_api.h", "nccl.h"].map(|name| folder.join(name)));
+    let text = String::from_iter(headers.filter_map(|header| fs::read_to_string(header).ok()));
+    let mut declared = BTreeMap::<_, BTreeSet<_>>::new();
+    for declaration in ["CUDAAPI ", "CUDARTAPI ", "\nncclResult_t "].iter().flat_map(|lead| text.split(lead).skip(1)) {
+        let Some((name, rest)) = declaration.split_once('(') else { continue };
+        let is_stream = |parameter: &str| {
+            matches!(parameter.split_whitespace().collect::<Vec<_>>()[..],
+                ["cudaStream_t" | "CUstream", name, ..] if !name.starts_with('*'))
+        };
+        let stream = rest.split(';').next().unwrap().split(',').position(is_stream);
+        declared.entry(name.trim().trim_end_matches("_v2")).or_default().insert(stream.map(|at| at as u8));
+    }
+    // A launch's shape has its stream, and structures that are passed by value move that of cudaMemset3DAsync.
+    let is_exempt = |name: &str| name.contains("Kernel") || name == "cudaMemset3DAsync";
+    for function in FUNCTIONS.iter().filter(|function| function.is_counted() && !is_exempt(function.name)) {
+        let places = &declared[function.name];
+        assert_eq!(
+            function.stream,
+            places.first().copied().flatten().filter(|_| places.len() == 1),
+            "{}",
+            function.name
+        );
     }
 }
 

@@ -14,6 +14,7 @@ mod main_job;
 mod packages;
 mod pods;
 mod prometheus;
+mod tracing;
 
 use std::ffi::OsStr;
 use std::path::PathBuf;

@@ -12,6 +12,9 @@
   "WARPWATCH_COMPAT" (join "," .Values.agent.compat)
   "WARPWATCH_CUDA_API" .Values.agent.cudaApi
   "WARPWATCH_KERNEL_NAMES" (int .Values.agent.kernelNames)
+  "WARPWATCH_TRACE_WINDOW" (include "warpwatch.text" .Values.agent.traceWindow)
+  "WARPWATCH_TRACE_PERIOD" (include "warpwatch.text" .Values.agent.tracePeriod)
+  "WARPWATCH_TRACE_SPANS" (include "warpwatch.text" .Values.agent.traceSpans)
   "WARPWATCH_TIMING" (toString .Values.agent.timing)
   "WARPWATCH_COMMAND_LINES" (ternary "on" "" .Values.agent.commandLines)
   "WARPWATCH_HOST_METRICS" (include "warpwatch.text" .Values.agent.hostMetrics)

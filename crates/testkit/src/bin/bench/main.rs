@@ -5,16 +5,18 @@ mod attach;
 mod calls;
 mod devices;
 mod measure;
+mod tracing;
 mod traps;
 
 type Part = fn(&str);
 
-const PARTS: [(&str, Part); 5] = [
+const PARTS: [(&str, Part); 6] = [
     ("calls", calls::run),
     ("traps", traps::run),
     ("agent", agent::run),
     ("attach", attach::run),
     ("devices", devices::run),
+    ("tracing", tracing::run),
 ];
 
 fn main() {

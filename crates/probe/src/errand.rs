@@ -7,12 +7,13 @@ use std::{io, thread};
 
 use tracing::warn;
 
-use super::ProcessId;
-
 const MOST_WAITING: usize = 4096;
 const MOST_THREADS: usize = 16;
 const PATIENCE: Duration = Duration::from_millis(50);
 const STUCK_AFTER: Duration = Duration::from_secs(2);
+
+/// A pid, and a number that tells it from other uses of that pid.
+pub type ProcessId = (u32, u32);
 
 pub struct Errands<Q, A> {
     name: &'static str,
