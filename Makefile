@@ -44,7 +44,7 @@ e2e-tools: build-tools
 	@$(MAKE) --no-print-directory dist ARCHITECTURES=$(NATIVE)
 	@$(INSTALL) drivers nccl arm64-libraries nvml nvcc pytorch kubernetes collector prometheus helm guest
 	$(CARGO) fetch --locked
-	$(AS_ROOT) unshare --mount scripts/build-test-image.sh "$$(rustc --print sysroot)" "$${CARGO_HOME:-$$HOME/.cargo}/registry"
+	$(AS_ROOT) unshare --mount scripts/build-test-image.sh "$$(rustc --print sysroot)" "$${CARGO_HOME:-$$HOME/.cargo}" $(dir $(AGENT))
 
 e2e-arm64: build-tools
 	@$(INSTALL) cross-aarch64 arm64-libraries arm64-guest

@@ -45,7 +45,7 @@ static __always_inline void on_return(struct pt_regs *regs)
 		return;
 	end_call(status_at_return(regs), now);
 	if (thread->in_span)
-		trace_end(status_at_return(regs), now);
+		trace_sequel(SPAN_END, status_at_return(regs), now);
 }
 
 // Returns whether the call's return needs to be handled.
@@ -109,8 +109,15 @@ static __always_inline bool on_entry(struct pt_regs *regs, u64 cookie)
 			trace_call();
 		}
 	}
-	if (!(cookie & COOKIE_TIMED) || ((cookie & COOKIE_SAMPLED) && !thread->in_span && !is_sampled(thread)))
+	if (!(cookie & COOKIE_TIMED))
 		return false;
+	if (cookie & COOKIE_SAMPLED && !is_sampled(thread)) {
+		if (!thread->in_span)
+			return false;
+		call->timed_only_for_span = true;
+	}
+	if (relation == FORWARDED_CALL && thread->in_span)
+		trace_sequel(SPAN_FORWARDED, 0, 0);
 	if (call->shape == SHAPE_FREE) {
 		if (cookie & COOKIE_NARROW)
 			call->pointer = (u32)call->pointer;

@@ -217,6 +217,8 @@ SUBPROGRAM int end_call(s32 status, u64 now)
 	if (thread->shim.depth <= call->frame.depth)
 		thread->shim.depth = 0;
 	call->frame.depth = 0;
+	if (call->timed_only_for_span)
+		return 0;
 	add_to_cell(&key, SERIES_DURATION, duration_bucket(elapsed), call->copy_kind, elapsed);
 	if (status)
 		add_to_cell(&key, SERIES_ERROR, status, 0, 0);

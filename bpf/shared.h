@@ -269,7 +269,9 @@ struct call {
 	u8 device;
 	u8 reached_driver;
 	// One more than a copy's kind, or zero.
-	u32 copy_kind;
+	u16 copy_kind;
+	// It was not sampled, so the metrics do not count its duration or its error.
+	u16 timed_only_for_span;
 };
 
 // A call whose result is read when it returns or, with no return probe, at the thread's next probe.
@@ -352,6 +354,8 @@ enum span_kind {
 	SPAN_LAUNCH,
 	// Ends the thread's latest call or launch. The number is its status.
 	SPAN_END,
+	// A wrapper has passed the thread's latest call on, to where it is timed.
+	SPAN_FORWARDED,
 };
 
 enum span_flag {

@@ -8,6 +8,8 @@
 // The Node in Engine::evaluate_function(graph_task, node, ...), after `this`.
 #define NODE_ARGUMENT 2
 #define NO_LEVEL -1
+// Kept free in the ring, so that each call that has a span can also have its end.
+#define BYTES_FOR_ENDS (MAX_TRACED_THREADS * (sizeof(struct span_news) + 8))
 
 // An operator or a collective. It has no return probe, and runs for as long as its slot holds its return address.
 struct scope {
@@ -119,7 +121,8 @@ static __always_inline struct span_news *reserve_news(const struct thread *threa
 static __always_inline struct span_news *reserve_span(const struct thread *thread, u8 kind, u8 level, u64 more_bytes)
 {
 	struct window *window = window_of(thread);
-	struct span_news *news = window && window->room > 0 ? reserve_news(thread, kind, more_bytes) : 0;
+	u64 free = bpf_ringbuf_query(&span_ring, BPF_RB_RING_SIZE) - bpf_ringbuf_query(&span_ring, BPF_RB_AVAIL_DATA);
+	struct span_news *news = window && window->room > 0 && free > BYTES_FOR_ENDS ? reserve_news(thread, kind, more_bytes) : 0;
 
 	if (news) {
 		atomic_add(&window->room, -1);
@@ -164,7 +167,7 @@ SUBPROGRAM int send_scopes(void)
 	struct scopes *own = known_scopes();
 
 	if (!own)
-		return 0;
+		return NO_LEVEL;
 	for (int i = 0; i < MAX_SCOPES && own->sent < own->open; i++)
 		if (!send_scope())
 			return NO_LEVEL;
@@ -173,33 +176,35 @@ SUBPROGRAM int send_scopes(void)
 
 static __always_inline struct span_news *begin_span(const struct thread *thread, u8 kind)
 {
-	s32 level = send_scopes();
-	struct span_news *news = level == NO_LEVEL ? 0 : reserve_span(thread, kind, level, 0);
-
-	if (news) {
-		news->time_ns = bpf_ktime_get_ns();
-		return news;
-	}
-
 	struct window *window = window_of(thread);
 
-	if (window)
+	if (!window)
+		return 0;
+
+	s32 level = window->room > 0 ? send_scopes() : NO_LEVEL;
+	struct span_news *news = level == NO_LEVEL ? 0 : reserve_span(thread, kind, level, 0);
+
+	if (news)
+		news->time_ns = bpf_ktime_get_ns();
+	else
 		atomic_add(&window->dropped_calls, 1);
-	return 0;
+	return news;
 }
 
-static __always_inline void set_stream(struct span_news *news, u64 stream, u32 cookie)
+static __always_inline void set_stream(struct span_news *news, struct thread *thread, u64 stream)
 {
-	news->stream = stream_handle(stream, cookie);
+	news->stream = stream_handle(stream, thread->hit.cookie);
 	news->flags |= SPAN_HAS_STREAM;
+	if (process_captures(thread) && is_captured(news->stream))
+		news->flags |= SPAN_IS_CAPTURED;
 }
 
-static __always_inline void read_stream(struct span_news *news, const struct thread *thread)
+static __always_inline void read_stream(struct span_news *news, struct thread *thread)
 {
 	u64 stream = function_of(thread->hit.cookie)->stream;
 
 	if (stream)
-		set_stream(news, read_argument(thread, stream - 1), thread->hit.cookie);
+		set_stream(news, thread, read_argument(thread, stream - 1));
 }
 
 SUBPROGRAM int trace_operator(void)
@@ -273,21 +278,20 @@ SUBPROGRAM int trace_call(void)
 		news->bytes = kept->launch.shared_bytes;
 		__builtin_memcpy(news->grid, &kept->launch.grid, sizeof(news->grid));
 		__builtin_memcpy(news->block, &kept->launch.block, sizeof(news->block));
-		set_stream(news, kept->launch.stream, thread->hit.cookie);
+		set_stream(news, thread, kept->launch.stream);
 	} else {
 		read_stream(news, thread);
 	}
-	if (process_captures(thread) && is_captured(news->stream))
-		news->flags |= SPAN_IS_CAPTURED;
 	bpf_ringbuf_submit(news, BPF_RB_NO_WAKEUP);
 	thread->in_span = true;
 	return 0;
 }
 
-SUBPROGRAM int trace_end(s32 status, u64 now)
+// More about the thread's latest call.
+SUBPROGRAM int trace_sequel(u32 kind, s32 status, u64 now)
 {
 	struct thread *thread = known_thread();
-	struct span_news *news = thread ? reserve_news(thread, SPAN_END, 0) : 0;
+	struct span_news *news = thread ? reserve_news(thread, kind, 0) : 0;
 
 	if (!news)
 		return 0;

@@ -15,7 +15,7 @@ pub fn functions() -> Vec<Function> {
         launch("cuLaunchCooperativeKernelMultiDevice", shape::SHAPE_PLAIN).rare(),
         launch("cuLaunch", shape::SHAPE_PLAIN).rare(),
         launch("cuLaunchGrid", shape::SHAPE_PLAIN).rare(),
-        launch("cuLaunchGridAsync", shape::SHAPE_PLAIN).rare(),
+        launch("cuLaunchGridAsync", shape::SHAPE_PLAIN).rare().on_stream(3),
         plain("cuLaunchHostFunc", HostLaunch).hot().rare().on_stream(0),
         call("cuGraphLaunch", GraphLaunch, shape::SHAPE_GRAPH_LAUNCH, &[word(1)]).hot().on_stream(1),
         call("cuStreamBeginCapture", Capture, shape::SHAPE_BEGIN_CAPTURE, &[word(0)]).on_stream(0),

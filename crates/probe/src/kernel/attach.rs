@@ -109,7 +109,7 @@ pub(super) fn site_bits(epoch: u16, entry: &Entry) -> u64 {
 }
 
 /// Each waits for several of the kernel's grace periods, some of which they can share.
-pub(super) fn close_at_once(mut links: Vec<OwnedFd>) {
+fn close_at_once(mut links: Vec<OwnedFd>) {
     const THREADS: usize = 16;
     let share = links.len().div_ceil(THREADS);
     thread::scope(|scope| {

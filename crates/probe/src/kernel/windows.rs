@@ -1,16 +1,18 @@
 //! Opens and closes the windows in which a process's calls are sent one by one, and probes its operators meanwhile.
 
 use std::ffi::CString;
-use std::io;
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
+use std::time::Instant;
+use std::{io, thread};
 
 use libbpf_rs::{MapCore, MapFlags, MapHandle, RingBuffer, RingBufferBuilder, libbpf_sys as sys};
 use plain::Plain;
+use tracing::debug;
 
-use super::attach::{close_at_once, site_bits};
+use super::attach::site_bits;
 use super::tables::{announce_orders, records};
 use super::types::{cookie, span_news, window};
 use super::{Error, Programs};
@@ -24,6 +26,7 @@ unsafe impl Plain for window {}
 pub struct Windows {
     windows: MapHandle,
     versions: MapHandle,
+    scopes: MapHandle,
     ring: MapHandle,
     /// `None` without uprobe_multi.
     operator_entry: Option<OwnedFd>,
@@ -41,6 +44,7 @@ impl Programs {
         Ok(Windows {
             windows: MapHandle::try_from(&maps.windows)?,
             versions: MapHandle::try_from(&maps.versions)?,
+            scopes: MapHandle::try_from(&maps.scopes)?,
             ring: MapHandle::try_from(&maps.span_ring)?,
             operator_entry: program.autoload().then(|| program.as_fd().try_clone_to_owned()).transpose()?,
         })
@@ -58,10 +62,23 @@ impl Windows {
 
     /// Returns how many calls found no room.
     pub fn close(&self, pid: u32) -> Result<u64, Error> {
-        let last = self.windows.lookup(&pid.to_ne_bytes(), MapFlags::ANY);
+        let last = self.window_of(pid);
         self.windows.delete(&pid.to_ne_bytes())?;
         announce_orders(&self.versions)?;
-        Ok(records(&last?.unwrap_or_default()).map(|window: window| window.dropped_calls).sum())
+        Ok(last.map_or(0, |window| window.dropped_calls))
+    }
+
+    pub fn has_room(&self, pid: u32) -> bool {
+        self.window_of(pid).is_some_and(|window| window.room > 0)
+    }
+
+    /// Frees what was kept for each traced thread. For when no window is open.
+    pub fn forget_threads(&self) {
+        Vec::from_iter(self.scopes.keys()).iter().for_each(|thread| drop(self.scopes.delete(thread)));
+    }
+
+    fn window_of(&self, pid: u32) -> Option<window> {
+        records(&self.windows.lookup(&pid.to_ne_bytes(), MapFlags::ANY).ok()??).next()
     }
 
     /// `receive` gets each record with the text that follows it.
@@ -107,9 +124,13 @@ impl Windows {
 }
 
 impl OperatorProbes {
-    /// Faster than one after the other.
-    pub fn detach_together(all: impl IntoIterator<Item = Self>) {
-        close_at_once(all.into_iter().map(|probes| probes.0).collect());
+    /// Detaching takes long enough for the ring to fill. If no thread can be had, it is done here.
+    pub fn detach_in_background(self) {
+        let _ = thread::Builder::new().name("detach".into()).spawn(move || {
+            let began = Instant::now();
+            drop(self.0);
+            debug!("removed the probes from a process's operators in {:?}", began.elapsed());
+        });
     }
 }
 

@@ -11,6 +11,9 @@ const ENGINE: &str = "_ZN5torch8autograd6Engine17evaluate_functionE";
 /// PyTorch has some 3,100, and each is in both symbol tables.
 const SEARCH: Search =
     Search { prefixes: &[OPERATORS.as_bytes(), ENGINE.as_bytes()], longest_name: 1024, most: 16_384 };
+const LONGEST_NAME: usize = 128;
+/// PyTorch's take a tenth of this.
+const MOST_CODE_BYTES: usize = 32 << 20;
 /// The engine itself, the task and the node.
 const ENGINE_ARGUMENTS: u8 = 3;
 
@@ -27,10 +30,15 @@ pub fn operators(elf: &Elf) -> io::Result<Vec<Operator>> {
     let mut functions = elf.functions(&SEARCH, name_of)?;
     functions.sort_by_key(|function| function.file_offset);
     functions.dedup_by_key(|function| function.file_offset);
-    let mut found = Vec::new();
+    let (mut found, mut code_bytes) = (Vec::new(), 0);
     for function in functions {
         let arguments = if function.meaning.is_none() { ENGINE_ARGUMENTS } else { 0 };
-        let entry = emulated_site(elf.architecture, &elf.code(&function)?, arguments);
+        let code = elf.code(&function)?;
+        code_bytes += code.len();
+        if code_bytes > MOST_CODE_BYTES {
+            return Err(io::Error::new(io::ErrorKind::FileTooLarge, "they have more than 32 MiB of code"));
+        }
+        let entry = emulated_site(elf.architecture, &code, arguments);
         found.extend(entry.map(|entry| Operator {
             name: function.meaning,
             function_offset: function.file_offset,
@@ -49,7 +57,7 @@ fn name_of(symbol: &[u8]) -> Option<Option<Arc<str>>> {
     }
     let rest = symbol.strip_prefix(OPERATORS)?;
     let (length, rest) = rest.split_at(rest.find(|letter: char| !letter.is_ascii_digit())?);
-    let (name, rest) = rest.split_at_checked(length.parse().ok()?)?;
+    let (name, rest) = rest.split_at_checked(length.parse().ok().filter(|&length| length <= LONGEST_NAME)?)?;
     rest.starts_with("4callE").then(|| Some(format!("aten::{name}").into()))
 }
 
@@ -64,6 +72,7 @@ mod tests {
         let name = |symbol: &str| name_of(symbol.as_bytes()).map(|name| name.as_deref().map(String::from));
         assert_eq!(name("_ZN2at4_ops10add_Tensor4callERKNS_6TensorE"), Some(Some("aten::add_Tensor".into())));
         assert_eq!(name(&format!("{ENGINE}RSt10shared_ptr")), Some(None));
+        assert_eq!(name(&format!("{OPERATORS}129{}4callEv", "a".repeat(129))), None);
         for other in ["_ZN2at4_ops2mm10redispatchEv", "_ZN2at4_ops2mm4callEv.cold", "_ZN2at4_ops99mm4callEv"] {
             assert_eq!(name(other), None, "{other}");
         }

@@ -46,6 +46,12 @@ impl Recorded {
 impl Recording {
     pub fn add(&mut self, news: span_news, type_name: Vec<u8>) {
         let (kind, thread) = (span_kind(news.kind.into()), self.threads.entry(news.tid).or_default());
+        if kind == span_kind::SPAN_FORWARDED {
+            return thread
+                .call
+                .into_iter()
+                .for_each(|it| self.spans[it as usize].news.flags |= span_flag::SPAN_IS_TIMED.0);
+        }
         let call = thread.call.take();
         if kind == span_kind::SPAN_END {
             if let Some(call) = call.map(|call| &mut self.spans[call as usize]) {
@@ -145,7 +151,7 @@ mod tests {
     proptest! {
         #[test]
         fn whatever_records_are_lost_each_span_lies_inside_its_parent(
-            records in prop::collection::vec((0..6u32, 0..2u32, 0..4u8), 0..60),
+            records in prop::collection::vec((0..7u32, 0..2u32, 0..4u8), 0..60),
         ) {
             let mut recording = Recording::default();
             for (time, (kind, tid, level)) in (0..).zip(records) {

@@ -73,6 +73,7 @@ impl<'a> Speller<'a> {
         let Some(function) = FUNCTIONS.get(usize::from(news.function)) else { return Attributes::new() };
         let bytes = (news.bytes != UNKNOWN_SIZE).then_some(news.bytes);
         let common = (self.names.devices.get(&news.device).cloned().unwrap_or_default())
+            .with_optional(keys::CAPTURED, recorded.has(span_flag::SPAN_IS_CAPTURED).then_some("true"))
             .with_optional(keys::CUDA_STREAM, recorded.has(span_flag::SPAN_HAS_STREAM).then(|| stream(news.stream)));
         if recorded.kind() == span_kind::SPAN_COLLECTIVE {
             return of_collective(&common, function, news.subject, news.number as i32)
@@ -80,7 +81,6 @@ impl<'a> Speller<'a> {
         }
         let end = if is_running { Some("after_window") } else { recorded.end_ns.is_none().then_some("unseen") };
         let common = (common.with_optional(keys::CALL_END, end))
-            .with_optional(keys::CAPTURED, recorded.has(span_flag::SPAN_IS_CAPTURED).then_some("true"))
             .with_optional(keys::ERROR_TYPE, (recorded.status != 0).then(|| function.error_name(recorded.status)));
         if recorded.kind() == span_kind::SPAN_CALL {
             return common

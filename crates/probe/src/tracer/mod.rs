@@ -18,7 +18,7 @@ use self::schedule::Schedule;
 use self::torch::{Probed, Torch};
 use crate::Tracing;
 use crate::kernel::types::{limit, span_kind, span_news};
-use crate::kernel::{Error, OperatorProbes, SpanRing, Windows};
+use crate::kernel::{Error, SpanRing, Windows};
 use crate::library::Operator;
 
 pub const MOST_TRACED: usize = limit::MAX_WINDOWS.0 as usize;
@@ -145,9 +145,9 @@ impl Worker {
         let probed = self.torch.probe(pids);
         debug!("probed the operators of {} processes in {:?}", pids.len(), began.elapsed());
         let most_spans = self.options.most_spans.min(self.options.most_spans_at_once / pids.len() as u32);
-        let (mut open, mut all_probes) = (BTreeMap::new(), Vec::new());
+        let (mut open, mut all_probes) = (BTreeMap::new(), BTreeMap::new());
         for (&pid, Probed { operators, probes, note }) in pids.iter().zip(probed) {
-            all_probes.extend(probes);
+            all_probes.extend(probes.map(|probes| (pid, probes)));
             self.last_window = self.last_window % u32::MAX + 1;
             let (window, process) = (self.last_window, self.wanted[&pid].clone());
             let (monotonic_nanos, unix_nanos) = (monotonic_nanos(), Now::read().unix_nanos);
@@ -170,10 +170,10 @@ impl Worker {
                     .send(Message::Closed { window, monotonic_nanos: monotonic_nanos(), dropped_calls })
                     .ok()?;
             }
+            let useless = all_probes.extract_if(.., |&pid, _| !self.windows.has_room(pid));
+            useless.for_each(|(_, probes)| probes.detach_in_background());
         }
-        let began = Instant::now();
-        OperatorProbes::detach_together(all_probes);
-        debug!("removed the probes from operators in {:?}", began.elapsed());
+        self.windows.forget_threads();
         Some(())
     }
 }

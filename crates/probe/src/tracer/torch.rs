@@ -1,6 +1,6 @@
 //! Puts probes on PyTorch's operators in the processes that are about to be traced.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::os::unix::ffi::OsStrExt;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -8,13 +8,13 @@ use std::{io, thread};
 
 use warpwatch_process::{Mapping, ProcRoot};
 
-use crate::errand::Errands;
+use crate::errand::{Errands, ProcessId};
 use crate::kernel::{OperatorProbes, Windows};
 use crate::library::{self, Elf, MappedFile, Operator, Stamp};
 
 const PATIENCE: Duration = Duration::from_secs(5);
 const PAUSE: Duration = Duration::from_millis(1);
-const REMEMBERED_FILES: usize = 8;
+const REMEMBERED_FILES: usize = 32;
 
 #[derive(Default)]
 pub struct Probed {
@@ -27,6 +27,8 @@ pub struct Probed {
 pub struct Torch {
     errands: Errands<u32, Probed>,
     round: u32,
+    /// Not asked about again, so that a process whose files hang holds one thread and not all.
+    unanswered: HashSet<u32>,
 }
 
 struct Prober {
@@ -40,16 +42,18 @@ impl Torch {
     pub fn start(proc: ProcRoot, windows: Arc<Windows>) -> io::Result<Self> {
         let prober = Prober { proc, windows, files: Mutex::default() };
         let probe = move |pid| prober.probe(pid).unwrap_or_else(Probed::not);
-        Ok(Self { errands: Errands::start("operators", probe)?, round: 0 })
+        Ok(Self { errands: Errands::start("operators", probe)?, round: 0, unanswered: HashSet::new() })
     }
 
     /// One for each pid, in the same order.
     pub fn probe(&mut self, pids: &[u32]) -> Vec<Probed> {
         self.round = self.round.wrapping_add(1);
-        pids.iter().for_each(|&pid| self.errands.ask((pid, self.round), pid));
+        self.drop_latecomers();
+        let asked = Vec::from_iter(pids.iter().filter(|&&pid| self.unanswered.insert(pid)));
+        asked.iter().for_each(|&&pid| self.errands.ask((pid, self.round), pid));
         let (began, mut answers) = (Instant::now(), HashMap::new());
-        while answers.len() < pids.len() && began.elapsed() < PATIENCE {
-            answers.extend(self.errands.answers().into_iter().filter(|((_, round), _)| *round == self.round));
+        while answers.len() < asked.len() && began.elapsed() < PATIENCE {
+            answers.extend(self.take_answers().into_iter().filter(|((_, round), _)| *round == self.round));
             thread::sleep(PAUSE);
         }
         let late = || Probed::not("its libtorch_cpu was not probed in time");
@@ -58,7 +62,13 @@ impl Torch {
 
     /// Removes the probes that came too late for their window.
     pub fn drop_latecomers(&mut self) {
-        self.errands.answers();
+        self.take_answers();
+    }
+
+    fn take_answers(&mut self) -> Vec<(ProcessId, Probed)> {
+        let answers = self.errands.answers();
+        answers.iter().for_each(|((pid, _), _)| _ = self.unanswered.remove(pid));
+        answers
     }
 }
 

@@ -6,17 +6,19 @@ use std::time::{Duration, Instant};
 use anyhow::bail;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::oneshot;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 use warpwatch_devices::NvidiaGpus;
 use warpwatch_model::{Admission, Process, Report, Trace};
 use warpwatch_probe::{Capture, Gpus, Hints, MOST_TRACED, Timing, Tracing};
+use warpwatch_process::ProcRoot;
 use warpwatch_terminal::progress::Progress;
 
 use super::target::Chosen;
 use crate::settings::Settings;
 
+/// For all processes together. The command may share the agent's limit on memory.
 const DEFAULT_SPANS: u32 = 200_000;
-const MOST_SPANS_AT_ONCE: u32 = 1_000_000;
+const DETACH_LIMIT: Duration = Duration::from_secs(60);
 const GLANCE: Duration = Duration::from_millis(100);
 const GLANCES_IN_A_ROUND: u32 = 5;
 /// For which a pod's processes are watched after the first has made a call, to see which others do.
@@ -24,6 +26,7 @@ const ROUNDS_OF_LOOKING: u32 = 2;
 
 pub struct Recorder {
     capture: Capture,
+    proc: ProcRoot,
     chosen: Arc<Chosen>,
     duration: Duration,
     gpus: NvidiaGpus,
@@ -39,7 +42,6 @@ impl Recorder {
         let mut progress = Progress::default();
         progress.show("Attaching", None);
         crate::agent::raise_descriptor_limit();
-        let signals = [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?];
         let most_spans = settings.trace_spans.unwrap_or(DEFAULT_SPANS);
         let options = warpwatch_probe::Options {
             timing: if settings.probe.timing == Timing::Off { Timing::Off } else { Timing::All },
@@ -47,16 +49,19 @@ impl Recorder {
                 window: duration,
                 period: None,
                 most_spans,
-                most_spans_at_once: MOST_SPANS_AT_ONCE,
+                most_spans_at_once: most_spans.max(DEFAULT_SPANS),
             }),
             ..settings.probe.clone()
         };
         let judge = chosen.clone();
         let admit = move |it: &Process| if judge.includes(it) { Admission::Admitted } else { Admission::Excluded };
         let (capture, gpus) = (Capture::start(options, Arc::new(admit))?, NvidiaGpus::new(settings.devices.clone()));
+        // Only now, since until here nothing listens and nothing is worth keeping.
+        let signals = [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?];
         let hints = Hints::default();
         Ok(Self {
             capture,
+            proc: settings.probe.proc.clone(),
             chosen,
             duration,
             gpus,
@@ -79,7 +84,12 @@ impl Recorder {
         self.progress.show("Removing the probes", None);
         let (farewell, detached) = oneshot::channel::<()>();
         self.capture.detach(farewell);
-        let _ = detached.await;
+        let [interrupt, terminate] = &mut self.signals;
+        tokio::select! {
+            _ = timeout(DETACH_LIMIT, detached) => {}
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
     }
 
     async fn record_all(&mut self) -> anyhow::Result<Vec<Trace>> {
@@ -88,10 +98,16 @@ impl Recorder {
             None => self.find_callers().await?,
         };
         let (expected, mut traces) = (processes.len().min(MOST_TRACED), Vec::new());
+        let mut running = Vec::from_iter(processes.iter().map(|it| (self.proc.start_time(it.pid), it.clone())));
         self.capture.trace(processes);
         while traces.len() < expected {
             self.round().await?;
             traces.extend(self.capture.take_traces());
+            // One that ends before its first call is unknown to the probes.
+            if self.recording_since.is_some() && !self.interrupted {
+                running.retain(|(start, it)| start.is_some() && self.proc.start_time(it.pid) == *start);
+                self.capture.trace(running.iter().map(|(_, process)| process.clone()).collect());
+            }
         }
         Ok(traces)
     }

@@ -3,6 +3,7 @@
 use std::fs;
 use std::process::Command;
 
+use warpwatch_testkit::daemon::Daemon;
 use warpwatch_testkit::{SimulatedGpu, Span, Terminal, TraceCommand};
 
 use crate::*;
@@ -57,6 +58,18 @@ fn each_call_has_one_span_with_its_sizes_its_stream_its_kernel_and_its_error() {
 }
 
 #[test]
+fn a_call_through_a_wrapper_library_has_one_span_and_its_result() {
+    let node = Node::new();
+    let shim = node.workshop.library("programs/shim.cpp", "libquota.so", &[&"-Wl,--no-as-needed", &node.driver]);
+    let pod = node.cgroups.pod(0);
+    let mut workload = node.caller_in(&pod, &shim);
+    let tracing = trace(&workload, "");
+    workload.call(1, "cuMemAlloc_v2 out 0x10000000000");
+    let expected = ["cuMemAlloc cuda.bytes=1099511627776 error.type=CUDA_ERROR_OUT_OF_MEMORY"];
+    assert_eq!(lines(&tracing.interrupt().0), expected);
+}
+
+#[test]
 fn calls_past_the_limit_are_counted_and_a_running_agent_still_counts_each_once() {
     let node = Node::new();
     let (pod, mut workload) = node.pod(0);
@@ -96,6 +109,13 @@ fn the_trace_ends_with_its_process_and_names_each_calls_gpu() {
     workload.call(1, "cudaMemset 0 0 7");
     workload.finish();
     assert_eq!(lines(&tracing.wait().0), [format!("cudaMemset cuda.bytes=7 hw.id={}", SimulatedGpu::uuid(0))]);
+
+    let (_pod, silent) = node.pod(1);
+    let mut command = agent().flags(&format!("trace --pid {} --duration 1h -o -", silent.pid())).command();
+    let mut tracing = Daemon::start(&mut command);
+    tracing.wait_for_log("Recording...");
+    silent.finish();
+    assert_eq!(tracing.wait_for_exit().code(), Some(1));
 }
 
 #[test]

@@ -6,7 +6,9 @@ use std::path::Path;
 use serde_json::{Value, json};
 use warpwatch_testkit::build::run;
 use warpwatch_testkit::guest::{GPU_SCENARIO, Guest, OTLP_ENDPOINT, WORKLOAD_IMAGE};
-use warpwatch_testkit::{Collector, ControlPlane, Points, SimulatedGpu, Terminal, eventually_eq, eventually_within};
+use warpwatch_testkit::{
+    Collector, ControlPlane, Points, SimulatedGpu, Span, Terminal, eventually_eq, eventually_within,
+};
 
 const LAUNCHES: &str = "gpu.cuda.kernel.launch.calls";
 const LOAD: &str = "echo load /lib/libcudart.so.12";
@@ -116,6 +118,7 @@ fn install_use_and_remove(kernel: &str, cgroup_driver: &str, upgrade: &str) {
     eventually_eq(expected(&[(second, 5.0)]), || by_pod(LAUNCHES));
     check_allocations();
     check_commands(&plane, !upgrade.is_empty());
+    check_traces(&plane, &collector);
     let capabilities = plane.kubectl("get pods -l app.kubernetes.io/name=warpwatch -o jsonpath={..capabilities.add}");
     assert_eq!(capabilities.contains("SYS_ADMIN"), upgrade.is_empty(), "{capabilities}");
 
@@ -160,6 +163,22 @@ fn check_commands(plane: &ControlPlane, with_limits: bool) {
         });
         plane.kubectl(&format!("delete pod {name}"));
     }
+}
+
+fn check_traces(plane: &ControlPlane, collector: &Collector) {
+    let spec = pod(&format!("({LOAD}; echo pace 100000 cudaMalloc out 7; sleep 86400) | caller"), "cpu");
+    let mut paced = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "paced"}, "spec": spec});
+    paced["spec"]["containers"][0]["resources"] = json!({});
+    plane.create(&paced);
+    plane.kubectl("wait --for=condition=ready pod/paced --timeout=5m");
+    plane.kubectl("label pod paced warpwatch.io/trace=calls");
+    let call = eventually_within(180, "a trace", || collector.spans().into_iter().find(|span| span.failed));
+    assert_eq!([&call.path, &call.resource["k8s.pod.name"]], ["warpwatch.window > cudaMalloc", "paced"]);
+
+    let file = plane.kubectl("exec daemonset/warpwatch -- warpwatch trace --pod ml/paced --duration 3s -o -");
+    let spans = Span::from_chrome(&serde_json::from_str(&file).unwrap());
+    assert_eq!([&spans[0].path, &spans[0].attributes["cuda.bytes"]], ["cudaMalloc", "7"]);
+    plane.kubectl("delete pod paced");
 }
 
 fn newest_export(collector: &Collector) -> Points {

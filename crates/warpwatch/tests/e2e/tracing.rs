@@ -99,6 +99,11 @@ fn labelling_a_running_pod_starts_its_traces_and_removing_the_label_ends_them() 
         (windows() == before).then_some(())
     });
     assert_eq!(links(), links_at_rest);
+    // Windows time every launch, and the metrics still take one in 32.
+    let traced = agent.scrape().having(&[("k8s.pod.name", "train-0"), ("cuda.function", "cudaLaunchKernel")]);
+    let timed = traced.total("gpu_cuda_call_duration_seconds_count").unwrap_or_default();
+    let in_windows = collector.spans().iter().filter(|span| span.path.ends_with("cudaLaunchKernel")).count() as f64;
+    assert!(timed < traced.total("gpu_cuda_calls_total").unwrap() / 32.0 + in_windows / 2.0, "{timed} of {in_windows}");
     agent.wait_for("warpwatch_otlp_spans_total", &[("outcome", "accepted")], collector.spans().len() as f64);
 
     let tracing = in_cluster().trace("--pod ml/train-1");
