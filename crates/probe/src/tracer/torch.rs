@@ -31,11 +31,13 @@ pub struct Torch {
     unanswered: HashSet<u32>,
 }
 
+/// With its mount: a file system that can forge stamps must not supply the offsets for another's file.
+type FileKey = (Stamp, u64);
+
 struct Prober {
     proc: ProcRoot,
     windows: Arc<Windows>,
-    /// By mount too: a file system that can forge stamps must not supply the offsets for another's file.
-    files: Mutex<HashMap<(Stamp, u64), Arc<[Operator]>>>,
+    files: Mutex<HashMap<FileKey, Arc<[Operator]>>>,
 }
 
 impl Torch {

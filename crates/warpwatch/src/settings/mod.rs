@@ -153,7 +153,7 @@ fn tracing(given: &mut Sources, most_spans: Option<u32>) -> Tracing {
     let window = given.get(flags::TRACE_WINDOW, values::trace_window).unwrap_or(Duration::from_secs(1));
     let period = given.get(flags::TRACE_PERIOD, values::trace_period).unwrap_or(Duration::from_secs(60));
     if period <= window {
-        given.reader.complain("--trace-period", &format!("{period:?} is not longer than the window of {window:?}"));
+        given.reader.complain("--trace-period", format!("{period:?} is not longer than the window of {window:?}"));
     }
     let most_spans = most_spans.unwrap_or(10_000);
     Tracing { window, period: Some(period), most_spans, most_spans_at_once: MOST_SPANS_AT_ONCE }

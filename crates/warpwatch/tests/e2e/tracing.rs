@@ -60,7 +60,7 @@ fn labelling_a_running_pod_starts_its_traces_and_removing_the_label_ends_them() 
         let container = cgroups.container(&uid, number);
         plane.report_container(&name, &container);
         let workshop = Workshop::default();
-        let mut training = Workload::start(&mut workshop.training(container.command(&installed::python())));
+        let mut training = Workload::start(&mut workshop.training(container.command(installed::python())));
         assert_eq!(training.ask("loop"), "looping");
         (workshop, training, container)
     });
@@ -121,7 +121,7 @@ fn spans_wait_out_an_outage_those_past_the_limit_are_counted_and_no_receiver_is_
     let uid = plane.create_pod_with(&json!({"name": "serve", "labels": {"warpwatch.io/trace": "calls"}}));
     let container = cgroups.container(&uid, 0);
     plane.report_container("serve", &container);
-    let mut workload = Workload::start(&mut container.command(&workshop.caller()));
+    let mut workload = Workload::start(&mut container.command(workshop.caller()));
     workload.load(&workshop.copy(&installed::runtimes()[0], "libcudart.so.12"));
     workload.pace(1000, "cudaMalloc out 1");
     let in_cluster = || agent().env("KUBECONFIG", plane.kubeconfig("agent"));

@@ -15,7 +15,7 @@ pub fn run(binary: &str) {
     let (workshop, cgroups, plane) = (Workshop::default(), Cgroups::default(), ControlPlane::with_agent_user());
     let container = cgroups.container(&plane.create_pod_with(&json!({"name": "train"})), 0);
     plane.report_container("train", &container);
-    let mut training = Workload::start(&mut workshop.training(container.command(&installed::python())));
+    let mut training = Workload::start(&mut workshop.training(container.command(installed::python())));
     let receiver = Receiver::plain();
     let agent = (AgentBuilder::new(binary).flags(&format!("--trace-period {PERIOD}s --trace-spans 100000")))
         .env("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", format!("{}/v1/traces", receiver.endpoint))
