@@ -8,7 +8,10 @@ cd "$(dirname "$0")/.."
 work="$(realpath .deps)/image"
 mkdir -p "$work/target"
 # With the same compiler and the same path to their sources, the dependencies need not be compiled again.
-[ -d "$work/target/release" ] || cp -a "$release" "$work/target/release"
+if [ ! -d "$work/target/release" ]; then
+  cp -a "$release" "$work/target/release"
+  rm -r "$work"/target/release/{.fingerprint,build}/warpwatch*
+fi
 buildah=(buildah --root "$work/storage" --runroot "$work/run" --storage-driver overlay)
 
 if ! "${buildah[@]}" inspect --type image localhost/builder >/dev/null 2>&1; then
