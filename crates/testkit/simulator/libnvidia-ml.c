@@ -125,16 +125,16 @@ nvmlReturn_t nvmlDeviceGetMigDeviceHandleByIndex(nvmlDevice_t device, unsigned p
 	return status == NVML_ERROR_NOT_SUPPORTED ? NVML_ERROR_NOT_FOUND : status;
 }
 
-#ifndef DRIVER_470
-nvmlReturn_t nvmlDeviceGetNumFans(nvmlDevice_t device, unsigned *count) { return number(device, "fans", count); }
-nvmlReturn_t nvmlDeviceGetCurrentClocksEventReasons(nvmlDevice_t device, unsigned long long *bits) { return wide_number(device, "throttle", bits); }
-
 // Only a GPU with the key "licensed" is a virtual one.
 nvmlReturn_t nvmlDeviceGetGridLicensableFeatures_v4(nvmlDevice_t device, nvmlGridLicensableFeatures_t *found)
 {
 	found->licensableFeaturesCount = found->isGridLicenseSupported = !number(device, "licensed", &found->gridLicensableFeatures[0].featureState);
 	return NVML_SUCCESS;
 }
+
+#ifndef DRIVER_470
+nvmlReturn_t nvmlDeviceGetNumFans(nvmlDevice_t device, unsigned *count) { return number(device, "fans", count); }
+nvmlReturn_t nvmlDeviceGetCurrentClocksEventReasons(nvmlDevice_t device, unsigned long long *bits) { return wide_number(device, "throttle", bits); }
 
 nvmlReturn_t nvmlDeviceGetFanSpeedRPM(nvmlDevice_t device, nvmlFanSpeedInfo_t *fan)
 {
