@@ -37,8 +37,11 @@ demo: build testkit
 test: test-tools
 	$(TEST) --no-fail-fast
 
-e2e: testkit e2e-tools
-	AGENT_BINARY=$(AGENT) $(TEST) --test e2e
+# The helpers are built along with a test, so that they share its dependencies. Each guest takes one CPU.
+e2e: test-tools e2e-tools
+	$(CARGO) build --locked --workspace --bins --test e2e
+	AGENT_BINARY=$(AGENT) $(TEST) --test e2e -- --skip cluster::
+	AGENT_BINARY=$(AGENT) $(TEST) --test e2e -- --test-threads 2 cluster::
 
 e2e-tools: build-tools
 	@$(MAKE) --no-print-directory dist ARCHITECTURES=$(NATIVE)

@@ -3,6 +3,8 @@
 set -euo pipefail
 
 readonly CUDART12=nvidia-cuda-runtime-cu12==12.9.79 CUDART13=nvidia-cuda-runtime==13.2.86 NCCL=nvidia-nccl-cu12==2.32.7
+# Optimization and debug information would take much of the time that Go spends.
+readonly QUICK_GO='all=-N -l -dwarf=false'
 
 cd "$(dirname "$0")/.."
 deps="$(realpath .deps)"
@@ -64,14 +66,14 @@ go_in() {
 }
 
 collector() {
-  go_in "$1" run "$2" --config "$PWD/scripts/collector-manifest.yaml"
+  go_in "$1" run -gcflags="$QUICK_GO" "$2" --gcflags="$QUICK_GO" --config "$PWD/scripts/collector-manifest.yaml"
 }
 
-# From source, as Debian's lacks the OTLP receiver. Service discovery and optimization would take most of the time.
+# From source, as Debian's lacks the OTLP receiver. Service discovery would take most of the time.
 prometheus() {
   go_in "$1" mod init tools 2>/dev/null
   go_in "$1" mod edit -require "$2"
-  CGO_ENABLED=0 go_in "$1" build -mod=mod -tags remove_all_sd -gcflags='all=-N -l -dwarf=false' -ldflags='-s -w' \
+  CGO_ENABLED=0 go_in "$1" build -mod=mod -tags remove_all_sd -gcflags="$QUICK_GO" -ldflags='-s -w' \
     -o . "${2%@*}/cmd/prometheus" "${2%@*}/cmd/promtool" 2> >(grep -v '^go: downloading' >&2)
 }
 
