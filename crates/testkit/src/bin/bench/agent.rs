@@ -34,7 +34,7 @@ pub fn run(binary: &str) {
     for (name, flags, work) in [
         ("1,000 launches a second", "", "pace 1000"),
         ("flat out", "", "flood"),
-        ("flat out, as on Linux 6.1", "--disable-kernel-features uprobe_multi,mmap_events", "flood"),
+        ("flat out, with fallbacks", "--disable-kernel-features uprobe_multi,mmap_events", "flood"),
     ] {
         let mut workload = Workload::start(&mut Command::new(&caller));
         workload.load(library);

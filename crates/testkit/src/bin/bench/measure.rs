@@ -1,4 +1,4 @@
-//! What a running agent uses, from `/proc`.
+//! What a running agent uses.
 
 use std::fs;
 use std::path::Path;
@@ -43,8 +43,17 @@ fn entries(agent: &Agent, directory: &str) -> impl Iterator<Item = std::path::Pa
         .map(|entry| entry.path())
 }
 
+/// The process's own clock, which also has the time of threads that have ended.
+#[expect(unsafe_code, reason = "rustix has no clock of another process")]
 fn cpu_seconds(agent: &Agent) -> f64 {
-    entries(agent, "task").map(|thread| field(&thread.join("schedstat"), "") / 1e9).sum()
+    let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
+    // SAFETY: each call writes only to the variable that it is given.
+    let read = unsafe {
+        libc::clock_getcpuclockid(agent.pid() as i32, &raw mut clock) == 0
+            && libc::clock_gettime(clock, &raw mut time) == 0
+    };
+    assert!(read, "the agent has ended");
+    time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
 }
 
 pub fn map_mebibytes(agent: &Agent) -> f64 {

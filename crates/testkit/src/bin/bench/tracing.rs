@@ -17,17 +17,20 @@ pub fn run(binary: &str) {
     plane.report_container("train", &container);
     let mut training = Workload::start(&mut workshop.training(container.command(installed::python())));
     let receiver = Receiver::plain();
-    let agent = (AgentBuilder::new(binary).flags(&format!("--trace-period {PERIOD}s --trace-spans 100000")))
-        .env("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", format!("{}/v1/traces", receiver.endpoint))
-        .env("KUBECONFIG", plane.kubeconfig("agent"))
-        .start();
+    let start = |flags: &str| {
+        (AgentBuilder::new(binary).flags(&format!("--trace-period {PERIOD}s {flags}")))
+            .env("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", format!("{}/v1/traces", receiver.endpoint))
+            .env("KUBECONFIG", plane.kubeconfig("agent"))
+            .start()
+    };
 
     println!("A small PyTorch step on the CPU, with a window of 1 s in each {PERIOD} s, over {ROUNDS} periods");
     println!(
-        "  {:<16} {:>10} {:>10} {:>12} {:>10} {:>10} {:>6}",
+        "  {:<26} {:>10} {:>10} {:>12} {:>10} {:>10} {:>6}",
         "label", "µs inside", "µs between", "ms lost each", "of a minute", "agent ms", "MiB"
     );
-    for label in ["off", "calls"] {
+    for (label, flags) in [("off", ""), ("calls", ""), ("calls", "--trace-spans 100000")] {
+        let agent = start(flags);
         plane.kubectl(&format!("label pod train --overwrite warpwatch.io/trace={label}"));
         training.ask("train 100");
         let mut steps = Vec::new();
@@ -40,7 +43,7 @@ pub fn run(binary: &str) {
         let (inside, between) = (microseconds(&steps[2..4]), microseconds(&steps[12..]));
         let lost = PERIOD as f64 * (1.0 - between / microseconds(&steps));
         println!(
-            "  {label:<16} {inside:>10.1} {between:>10.1} {:>12.0} {:>10.2}% {:>10.0} {:>6.0}",
+            "  {label:<5} {flags:<20} {inside:>10.1} {between:>10.1} {:>12.0} {:>10.2}% {:>10.0} {:>6.0}",
             lost * 1e3,
             lost / DEFAULT_PERIOD * 100.0,
             share * 10.0 * PERIOD as f64,
