@@ -1,8 +1,8 @@
 //! Waits for processes to map code, by the cheapest means that the node allows.
 
 use std::collections::BTreeSet;
-use std::os::fd::BorrowedFd;
-use std::time::Duration;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec};
 use tracing::info;
@@ -11,6 +11,8 @@ use crate::kernel::{Error, MmapEvents, TaskPoll};
 use crate::{Feature, Options};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
+/// Events wake nobody until there are many. Each look costs the agent about 50 µs, nearly all of it in waking up.
+const EVENTS_INTERVAL: Duration = Duration::from_millis(50);
 
 pub enum Watcher {
     Events(MmapEvents),
@@ -31,17 +33,17 @@ impl Watcher {
     }
 
     /// Returns after at most `limit`, or sooner if there may be news or one of `also` is readable.
-    pub fn wait(&self, limit: Duration, also: [BorrowedFd; 2]) {
-        let mut sources = Vec::from(also.map(|source| PollFd::from_borrowed_fd(source, PollFlags::IN)));
-        let limit = match self {
-            Self::Events(events) => {
-                sources.push(PollFd::new(events, PollFlags::IN));
-                limit
-            }
-            Self::Polling(_) => limit.min(POLL_INTERVAL),
+    pub fn wait(&mut self, limit: Duration, also: [BorrowedFd; 2]) {
+        let Self::Events(events) = self else {
+            wait_for_any(also, limit.min(POLL_INTERVAL));
+            return;
         };
-        // An interruption only makes the next round come early.
-        let _ = rustix::event::poll(&mut sources, Timespec::try_from(limit).ok().as_ref());
+        let began = Instant::now();
+        while let Some(left) = limit.checked_sub(began.elapsed()) {
+            if events.has_news() || wait_for_any([also[0], also[1], events.as_fd()], left.min(EVENTS_INTERVAL)) {
+                return;
+            }
+        }
     }
 
     /// The processes that may have mapped code since the last call, or `None` if that could be any.
@@ -51,4 +53,10 @@ impl Watcher {
             Self::Polling(poll) => poll.take().ok(),
         }
     }
+}
+
+/// Returns whether the wait ended early. An interruption only makes the next round come early.
+fn wait_for_any<const N: usize>(sources: [BorrowedFd; N], limit: Duration) -> bool {
+    let mut sources = sources.map(|source| PollFd::from_borrowed_fd(source, PollFlags::IN));
+    rustix::event::poll(&mut sources, Timespec::try_from(limit).ok().as_ref()) != Ok(0)
 }

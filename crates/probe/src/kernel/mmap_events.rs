@@ -11,6 +11,8 @@ use libbpf_rs::{MapHandle, MapType, libbpf_sys as sys};
 const PAGES_PER_CPU: u64 = 8;
 /// The kernel tells of dropped records only with the next one, so a ring this full is taken to have dropped some.
 const NEARLY_FULL: usize = PAGES_PER_CPU as usize * 4096 - 1024;
+/// Waking the reader interrupts the process that wrote the record. For each record, that slows a program's start by a tenth.
+const BYTES_THAT_WAKE: u32 = PAGES_PER_CPU as u32 * 4096 / 4;
 
 #[derive(Default)]
 struct Heard {
@@ -40,7 +42,7 @@ impl MmapEvents {
         };
         attributes.set_mmap(1);
         attributes.set_watermark(1);
-        attributes.__bindgen_anon_2.wakeup_watermark = 1;
+        attributes.__bindgen_anon_2.wakeup_watermark = BYTES_THAT_WAKE;
 
         let heard = NonNull::from(Box::leak(Box::<Heard>::default()));
         // SAFETY: the map is open, and `heard` stays valid until the buffer has been freed.
@@ -53,16 +55,28 @@ impl MmapEvents {
 
     /// The processes that have mapped code since the last call, or `None` if the kernel dropped some records.
     pub fn take(&mut self) -> Option<BTreeSet<u32>> {
+        let heard = std::mem::take(self.drain());
+        (!heard.overflowed).then_some(heard.pids)
+    }
+
+    /// Whether there is something to take. Makes no system call.
+    pub fn has_news(&mut self) -> bool {
+        let heard = self.drain();
+        heard.overflowed || !heard.pids.is_empty()
+    }
+
+    fn drain(&mut self) -> &mut Heard {
         // SAFETY: the callback runs only within `consume`, so nothing else refers to `heard` afterwards.
         let heard = unsafe {
             sys::perf_buffer__consume(self.buffer.as_ptr());
-            std::mem::take(self.heard.as_mut())
+            self.heard.as_mut()
         };
-        (!heard.overflowed).then_some(heard.pids)
+        heard.bytes_by_cpu.clear();
+        heard
     }
 }
 
-/// Readable when there is something to take.
+/// Readable only when a ring is filling up.
 impl AsFd for MmapEvents {
     fn as_fd(&self) -> BorrowedFd<'_> {
         // SAFETY: the buffer keeps this descriptor open for as long as `self` lives.
