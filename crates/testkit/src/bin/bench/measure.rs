@@ -36,11 +36,8 @@ fn field(file: &Path, name: &str) -> f64 {
     text.split_once(name).and_then(|(_, rest)| rest.split_whitespace().next()?.parse().ok()).unwrap_or_default()
 }
 
-fn entries(agent: &Agent, directory: &str) -> impl Iterator<Item = std::path::PathBuf> {
-    fs::read_dir(format!("/proc/{}/{directory}", agent.pid()))
-        .expect("the agent runs")
-        .flatten()
-        .map(|entry| entry.path())
+fn fdinfo_files(agent: &Agent) -> impl Iterator<Item = std::path::PathBuf> {
+    fs::read_dir(format!("/proc/{}/fdinfo", agent.pid())).expect("the agent runs").flatten().map(|entry| entry.path())
 }
 
 /// The process's own clock, which also has the time of threads that have ended.
@@ -57,14 +54,14 @@ fn cpu_seconds(agent: &Agent) -> f64 {
 }
 
 pub fn map_mebibytes(agent: &Agent) -> f64 {
-    let maps = entries(agent, "fdinfo").map(|file| (field(&file, "map_id:") as u64, field(&file, "memlock:")));
+    let maps = fdinfo_files(agent).map(|file| (field(&file, "map_id:") as u64, field(&file, "memlock:")));
     let by_id: std::collections::BTreeMap<_, _> = maps.filter(|&(id, _)| id != 0).collect();
     by_id.values().sum::<f64>() / 1024.0 / 1024.0
 }
 
 /// Zero unless the kernel has been asked to count them.
 pub fn program_runs(agent: &Agent) -> f64 {
-    entries(agent, "fdinfo").map(|file| field(&file, "run_cnt:")).sum()
+    fdinfo_files(agent).map(|file| field(&file, "run_cnt:")).sum()
 }
 
 pub fn number(reply: String) -> f64 {
